@@ -1,0 +1,15 @@
+"""Failures that a user can act on. The command line shows them without a traceback."""
+
+
+class SlotbenchError(Exception):
+    exit_code = 1
+
+
+class InputError(SlotbenchError):
+    """Bad usage or input: the same command will fail again."""
+
+    exit_code = 2
+
+
+class RunInterrupted(SlotbenchError):
+    """The run cannot go on now. What it stored is kept, and the same command resumes it."""
