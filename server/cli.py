@@ -1,0 +1,86 @@
+"""The serve.sh command."""
+
+import shlex
+import signal
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, get_args
+
+import click
+
+from .address import free_port
+from .checks import choose_engine
+from .commands import local_command, sglang_command
+from .errors import ServeError
+from .launch import describe, how_it_ended, run_engine
+from .registry import listed, publish, running_servers
+from .settings import DEFAULTS, KEY_VARIABLE, Engine, GrammarBackend, ServerSettings
+
+_COUNT = click.IntRange(min=1)
+
+
+@click.command("serve.sh", context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.argument("model")
+@click.argument("flags", nargs=-1, metavar="[-- ENGINE FLAGS]")
+@click.option(
+    "--engine",
+    type=click.Choice(get_args(Engine)),
+    default=DEFAULTS.engine,
+    help="auto is SGLang where there is an NVIDIA GPU, and the local engine elsewhere.",
+)
+@click.option("--host", default=DEFAULTS.host, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=30000, help="0 takes a free port.")
+@click.option("--api-key", envvar=KEY_VARIABLE, help=f"The key that requests need. Prefer {KEY_VARIABLE}.")
+@click.option("--context-length", type=_COUNT, help="The most tokens in a prompt and its reply.")
+@click.option("--dtype", help="The type to compute in, such as bfloat16 or float32.")
+@click.option("--revision", help="A branch, tag or commit of a hub model.")
+@click.option("--tp-size", type=_COUNT, default=1, help="SGLang: GPUs that share one copy of the model.")
+@click.option("--dp-size", type=_COUNT, default=1, help="SGLang: copies of the model.")
+@click.option(
+    "--grammar-backend",
+    type=click.Choice(get_args(GrammarBackend)),
+    help="SGLang's default is xgrammar. The local engine has llguidance only.",
+)
+@click.option(
+    "--sglang-env", metavar="FOLDER", help="An environment with SGLang. Or set SLOTBENCH_SGLANG_ENV."
+)
+@click.option("--dry-run", is_flag=True, help="Print the engine's command; install and start nothing.")
+def main(model: str, port: int, api_key: str | None, dry_run: bool, **options: Any) -> None:
+    """Serve MODEL, a hub name or a folder, behind an OpenAI-compatible URL.
+
+    Prints the URL once the server answers, and runs until it is stopped.
+    """
+    try:
+        settings = ServerSettings(port=port or free_port(options["host"], None), **options)
+        if dry_run:
+            click.echo(shlex.join(_command(model, settings, keyed=bool(api_key))))
+            return
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            _serve_until_stopped(model, settings, api_key)
+    except (ServeError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        raise SystemExit(error.exit_code if isinstance(error, ServeError) else 2) from None
+
+
+def _command(model: str, settings: ServerSettings, *, keyed: bool) -> list[str]:
+    if choose_engine(model, settings) == "sglang":
+        return sglang_command(model, settings, keyed=keyed)
+    return local_command(model, settings)
+
+
+def _serve_until_stopped(model: str, settings: ServerSettings, api_key: str | None) -> None:
+    server = describe(model, settings, api_key)
+    # An engine binds its port only once it has loaded the model.
+    for other in running_servers():
+        if other.url == server.url:
+            raise ServeError(f"Port {settings.port} is in use by serve.sh {other.model} (pid {other.pid}).")
+    free_port(settings.host, settings.port)
+    if not api_key and settings.host not in ("127.0.0.1", "::1", "localhost"):
+        click.echo(f"Warning: anyone who can reach {settings.host} can use it. Set {KEY_VARIABLE}.", err=True)
+
+    with listed(server), run_engine(model, settings, server.url, api_key=api_key, echo=True) as engine:
+        publish(replace(server, ready=True))
+        click.echo(server.url)
+        click.echo(f"Serving {server.model}. Ctrl-C stops it.", err=True)
+        raise ServeError(f"The engine {how_it_ended(engine.wait())}.", exit_code=1)

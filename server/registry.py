@@ -1,0 +1,98 @@
+"""The servers that serve.sh has running, a small file each, so that a client can find them."""
+
+import json
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import psutil
+
+from .errors import ServeError
+from .settings import home
+from .weights import weight_version
+
+
+@dataclass(frozen=True)
+class RunningServer:
+    url: str
+    """Ends in /v1."""
+    model: str
+    """The name that requests give."""
+    source: str = field(repr=False)
+    needs_key: bool = False
+    ready: bool = False
+    pid: int = field(default_factory=os.getpid)
+    """The process that owns the server, and that it ends with."""
+
+    def holds(self, model: str, revision: str | None = None) -> bool:
+        """Whether this is that model. A folder is known by its content, whatever path leads to it."""
+        if model == self.model and revision is None and not Path(model).is_dir():
+            return True
+        return self.source == source_of(model, revision)
+
+    def wait(self) -> "RunningServer":
+        """Returns once the server answers. Raises ServeError if it ends first."""
+        server: RunningServer | None = self
+        while server and not server.ready:
+            time.sleep(0.1)
+            server = _read(_entry(self.pid))
+        if server is None:
+            raise ServeError(
+                f"serve.sh ended before {self.model} was ready. Its output says why.", exit_code=1
+            )
+        return server
+
+
+def source_of(model: str, revision: str | None) -> str:
+    return weight_version(model) if Path(model).is_dir() else f"{model}@{revision or 'main'}"
+
+
+def running_servers() -> list[RunningServer]:
+    """This user's on this machine, by URL. Those still starting are included: see `RunningServer.wait`."""
+    return sorted(filter(None, map(_read, _folder().glob("*.json"))), key=lambda server: server.url)
+
+
+@contextmanager
+def listed(server: RunningServer) -> Iterator[None]:
+    publish(server)
+    try:
+        yield
+    finally:
+        _entry(server.pid).unlink(missing_ok=True)
+
+
+def publish(server: RunningServer) -> None:
+    entry = _entry(server.pid)
+    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = entry.with_suffix(".draft")
+    draft.write_text(json.dumps({"started": _start_time(server.pid), "server": asdict(server)}))
+    draft.replace(entry)
+
+
+def _read(entry: Path) -> RunningServer | None:
+    with suppress(OSError, ValueError, KeyError, TypeError, psutil.Error):
+        record = json.loads(entry.read_bytes())
+        server = RunningServer(**record["server"])
+        # A killed serve.sh leaves its entry, and its pid may since have gone to another process.
+        same_process = abs(record["started"] - _start_time(server.pid)) < 2
+        if same_process and psutil.Process(server.pid).status() != psutil.STATUS_ZOMBIE:
+            return server
+    return None
+
+
+def _start_time(pid: int) -> float:
+    """Counted from boot, so that setting the clock does not move it."""
+    return psutil.Process(pid).create_time() - psutil.boot_time()
+
+
+def _entry(pid: int) -> Path:
+    return _folder() / f"{pid}.json"
+
+
+def _folder() -> Path:
+    # The machines of a cluster share their home folders.
+    return home() / "servers" / socket.gethostname()
