@@ -1,0 +1,59 @@
+"""A recipe: one complete way of asking."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..grammars import FORMATS
+from .digest import short_id
+from .errors import InputError
+
+DECODINGS = ("free", "grammar", "grounded")
+RETRIEVALS = ("bm25", "cover", "random", "fixed")
+SHOT_ORDERS = ("nearest-last", "nearest-first")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The defaults are the protocol of the format-sensitivity paper, with `kv`."""
+
+    format: str = "kv"
+    decoding: str = "free"
+    retrieval: str = "bm25"
+    shots: int = 10
+    shot_order: str = "nearest-last"
+    retrieval_seed: int = 0
+    """Draws the examples of `random` and `fixed`."""
+    drop_invalid: bool = False
+    """Drop mentions with an unknown label, or a value that is not in the sentence."""
+    template: str | None = None
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """Labels to allow beside those of the training data, each with a description that may be empty."""
+    max_tokens: int = 512
+    temperature: float = 0.0
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, known in (
+            ("format", tuple(FORMATS)),
+            ("decoding", DECODINGS),
+            ("retrieval", RETRIEVALS),
+            ("shot_order", SHOT_ORDERS),
+        ):
+            if getattr(self, name) not in known:
+                raise InputError(f"Unknown {name} {getattr(self, name)!r}. Choose from {', '.join(known)}.")
+        for name, least in (("shots", 0), ("max_tokens", 1), ("temperature", 0), ("retrieval_seed", 0)):
+            if getattr(self, name) < least:
+                raise InputError(f"{name} must be at least {least}.")
+        if reserved := {"model", "messages", "stream", "n"} & set(self.extra_body):
+            raise InputError(f"The extra body cannot set {', '.join(sorted(reserved))}.")
+        object.__setattr__(self, "temperature", float(self.temperature))  # 1 and 1.0 must share an id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def id(self) -> str:
+        """Made from the settings that differ from the defaults, so a new setting changes no id."""
+        defaults = asdict(Recipe())
+        return short_id({name: value for name, value in asdict(self).items() if value != defaults[name]})

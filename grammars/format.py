@@ -1,0 +1,82 @@
+"""What every output format shares. A format describes its layout once, and rendering and grammars follow."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from .mention import Mention, single_spaced
+
+BLANKS = " \t\r\n"
+
+# Some chat templates open the think block themselves, so a reply may hold only its end.
+_THINKING = re.compile(r"\A(?:\s*<think>.*?(?:</think>|\Z)|.*?^</think>[ \t\r]*$)", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"^```[\w-]*[ \t\r]*\n(.*?)(?:^```[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE)
+
+
+class Format(ABC):
+    """A reply is `opening`, items joined by `separator`, and `closing`; or `empty`."""
+
+    name: str
+    instruction: str
+    """Tells the model the layout."""
+    empty: str
+    opening = ""
+    separator = ""
+    closing = ""
+    before_value: str
+    after_value: str
+    """The two sides of an item's value. `LABEL` in either stands for the label."""
+    plain_character = r"[^ \t\r\n]"
+    """The class of characters that stand for themselves in a value."""
+    escapes: tuple[tuple[str, ...], ...] = ()
+    """What else a value may hold. Each is a sequence of literals and [character classes]."""
+
+    def escape(self, text: str) -> str:
+        return text
+
+    @abstractmethod
+    def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
+        """Every whole (label, value) in the answer, whatever surrounds it."""
+
+    @abstractmethod
+    def is_well_formed(self, answer: str, labels: tuple[str, ...]) -> bool:
+        """Whether the answer holds this format's syntax and nothing else."""
+
+    def sides(self, label: str) -> tuple[str, str]:
+        written = self.escape(label)
+        return self.before_value.replace("LABEL", written), self.after_value.replace("LABEL", written)
+
+    def render(self, mentions: Sequence[Mention]) -> str:
+        items = [self.escape(single_spaced(value)).join(self.sides(label)) for label, value in mentions]
+        return self.opening + self.separator.join(items) + self.closing if items else self.empty
+
+    def parse(self, reply: str, labels: Sequence[str] = (), *, truncated: bool = False) -> list[Mention]:
+        """Read a reply leniently. Unknown labels are kept; known ones get their own letter case."""
+        labels = tuple(labels)
+        spelling = _spellings(labels)
+        return [
+            Mention(spelling.get(label) or spelling.get(label.strip().lower(), label.strip()), spaced)
+            for label, value in self.find(_answer(reply, labels), labels, truncated)
+            if (spaced := single_spaced(value))
+        ]
+
+    def is_valid(self, reply: str, labels: Sequence[str] = ()) -> bool:
+        """Strict syntax. A wrong label or value is a task failure, and leaves a reply valid."""
+        labels = tuple(labels)
+        answer = _answer(reply, labels).strip(BLANKS)
+        return answer == self.empty or self.is_well_formed(answer, labels)
+
+
+@lru_cache(maxsize=64)
+def _spellings(labels: tuple[str, ...]) -> dict[str, str]:
+    return {label.lower(): label for label in labels} | {label: label for label in labels}
+
+
+def _answer(reply: str, labels: tuple[str, ...]) -> str:
+    """The reply without its think block and code fence."""
+    if "think>" in reply and "think" not in labels:
+        reply = _THINKING.sub("", reply, count=1)
+    if "```" in reply and (fenced := _FENCED.search(reply)):
+        return fenced[1]
+    return reply

@@ -1,0 +1,17 @@
+"""One `label: value` a line."""
+
+from .lines import LineFormat
+
+
+class KeyValue(LineFormat):
+    name = "kv"
+    instruction = 'Answer with one "label: value" a line, or None if there are none.'
+    before_value = "LABEL: "
+    after_value = ""
+
+    def lenient_line(self, known_label: str) -> str:
+        bullet = r"(?:[-*•] +|\d+[.)] +)??"
+        return rf"{bullet}\**(?P<label>{known_label}|[^\s:*•-](?![.)] )[^:*]*|-[\w.-]*)\**:(?:\*\*)?(?P<value>.*)"
+
+    def strict_line(self, label: str) -> str:
+        return rf"{label}: [^ \t].*"

@@ -1,0 +1,62 @@
+"""Finding the values of a reply in their sentence."""
+
+from collections.abc import Sequence
+
+from .mention import Mention, single_spaced
+from .words import folded_words, word_offsets
+
+Offsets = tuple[int, int]
+
+
+class Placer:
+    """Places values in one text, as whole words and whatever their letter case."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._offsets = word_offsets(text)
+        self._words = folded_words(text)
+        self._occurrences: dict[str, list[Offsets]] = {}
+
+    def occurrences(self, value: str) -> list[Offsets]:
+        if (found := self._occurrences.get(value)) is None:
+            found = self._occurrences[value] = self._search(value)
+        return found
+
+    def place(self, mentions: Sequence[Mention]) -> list[tuple[Mention, Offsets | None]]:
+        """Each mention with its offsets, or None if its value is not in the text.
+
+        Mentions are taken to be in reading order. One that is repeated more often than its value
+        occurs is kept only that often.
+        """
+        placed: dict[tuple[Mention, Offsets | None], None] = {}
+        taken: list[Offsets] = []
+        for mention in mentions:
+            options = self.occurrences(mention.value)
+            if not options:
+                placed[mention, None] = None
+                continue
+            start, end = options[0] if len(options) == 1 else _next_free(options, taken)
+            taken.append((start, end))
+            placed[Mention(mention.label, single_spaced(self._text[start:end])), (start, end)] = None
+        return list(placed)
+
+    def _search(self, value: str) -> list[Offsets]:
+        wanted = folded_words(value)
+        if not wanted or wanted[0] not in self._words:
+            return []
+        found = [
+            (self._offsets[at][0], self._offsets[at + len(wanted) - 1][1])
+            for at in range(len(self._words))
+            if self._words[at : at + len(wanted)] == wanted
+        ]
+        # The same words spaced in another way are another value: `7 : 30` is not `7:30`.
+        spaces = value.count(" ")
+        return [(start, end) for start, end in found if len(self._text[start:end].split()) - 1 == spaces]
+
+
+def _next_free(options: list[Offsets], taken: list[Offsets]) -> Offsets:
+    def cost(option: Offsets) -> tuple[bool, bool, bool]:
+        overlaps = any(start < option[1] and option[0] < end for start, end in taken)
+        return overlaps, option in taken, bool(taken) and option[0] < taken[-1][0]
+
+    return min(options, key=cost)

@@ -1,0 +1,30 @@
+"""Where a value may start and end: at words, or at characters in scripts that do not space their words."""
+
+import re
+import unicodedata
+
+import regex
+
+# Korean has spaces, but joins particles to the names that they follow.
+_UNSPACED = (
+    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+)
+_WORD = regex.compile(rf"[\w--{_UNSPACED}]+|[^\s\x1c-\x1f]\p{{M}}*", regex.VERSION1)
+_ASCII_WORD = re.compile(r"\w+|\S")  # the same on ASCII, and three times as fast
+_UNSPACED_CHARACTER = regex.compile(_UNSPACED)
+
+
+def word_offsets(text: str) -> list[tuple[int, int]]:
+    """A mark of punctuation counts as a word."""
+    return [word.span() for word in (_ASCII_WORD if text.isascii() else _WORD).finditer(text)]
+
+
+def folded_words(text: str) -> list[str]:
+    """The words of `word_offsets`, with letter case and the encoding of accents evened out."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return [unicodedata.normalize("NFC", word.casefold()) for word in _WORD.findall(text)]
+
+
+def is_unspaced(word: str) -> bool:
+    return _UNSPACED_CHARACTER.match(word) is not None

@@ -1,0 +1,37 @@
+"""A flat run of elements: `<label>value</label>...`."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from .format import Format
+
+_ENTITY = r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});"
+# A value may hold a bare `<` or `&` but no tag, so an element that wraps others is passed over.
+_ELEMENT = re.compile(r"<([^<>]+)>((?:[^<]|<(?![^<>]+>))*+)</\1>", re.IGNORECASE)
+_DOCUMENT = re.compile(rf"(?:<([^<>]+)>(?:[^<&]|{_ENTITY})+</\1>\s*)+")
+
+
+class XmlTags(Format):
+    name = "xml"
+    instruction = "Answer with XML elements like <label>value</label>, or None if there are none."
+    empty = "None"
+    before_value = "<LABEL>"
+    after_value = "</LABEL>"
+    plain_character = r"[^ \t\r\n<&]"
+    escapes = (("&amp;",), ("&lt;",), ("&gt;",))
+
+    def escape(self, text: str) -> str:
+        return html.escape(text, quote=False)
+
+    def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
+        for label, value in _ELEMENT.findall(answer):
+            yield _unescape(label), _unescape(value)
+
+    def is_well_formed(self, answer: str, labels: tuple[str, ...]) -> bool:
+        return _DOCUMENT.fullmatch(answer) is not None
+
+
+def _unescape(text: str) -> str:
+    # html.unescape alone would also read the `&copy` of an address as a character.
+    return re.sub(_ENTITY, lambda entity: html.unescape(entity[0]), text) if "&" in text else text
