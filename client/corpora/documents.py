@@ -1,0 +1,37 @@
+"""Cutting a document into sentences without breaking a span."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ..sentence import Sentence, Span
+
+_BREAK = re.compile(r"""[\r\n]+|[。！？][」』”）]*|[.!?।؟]["'”’»)\]]*[^\S\r\n]+(?=\S)""")
+_ABBREVIATION = re.compile(r"\b(?:[^\W\d]|Mrs?|Ms|Dr|Prof|Sra?|Jr|St|Mt|Mme|No|Figs?|vs|al|cf|approx)$")
+
+
+def sentence_starts(text: str) -> Iterator[int]:
+    """After each line break, and after a full stop that ends no abbreviation and precedes no small letter."""
+    for match in _BREAK.finditer(text):
+        start, end = match.span()
+        if match[0][0] in ".!?" and text[end].islower():
+            continue
+        if not (match[0][0] == "." and _ABBREVIATION.search(text, max(0, start - 7), start)):
+            yield end
+
+
+def cut_document(document: Sentence, starts: Iterable[int] | None = None) -> Iterator[Sentence]:
+    """The text between the starts, trimmed. A start inside a span is passed over."""
+    text, spans = document.text, document.spans
+    begin = reach = first = last = 0
+    for end in [*sorted(sentence_starts(text) if starts is None else starts), len(text)]:
+        while last < len(spans) and spans[last].start < end:
+            reach = max(reach, spans[last].end)
+            last += 1
+        if reach > end:
+            continue
+        piece = text[begin:end].lstrip()
+        shift = end - len(piece)
+        if piece:
+            moved = (Span(span.start - shift, span.end - shift, span.label) for span in spans[first:last])
+            yield Sentence(piece.rstrip(), tuple(moved))
+        begin, first = end, last

@@ -1,0 +1,22 @@
+"""What a reader yields: a sentence, and what its file says about where it belongs."""
+
+from dataclasses import dataclass
+
+from ..sentence import Sentence
+
+SPLITS = ("train", "dev", "test")
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["dev", "devel", "development", "val", "valid", "validation", "testa"], "dev"),
+    **dict.fromkeys(["test", "testing", "testb"], "test"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    sentence: Sentence
+    file: str
+    line: int
+    document: int | None = None
+    """Equal for the sentences of one document in this file."""
+    split: str | None = None

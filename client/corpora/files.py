@@ -1,0 +1,182 @@
+"""Opening a file or standard input: compression, numbered lines, limits, and messages that say where."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import zipfile
+import zlib
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import cast
+
+from ..errors import InputError
+
+MAX_LINE = 1_000_000  # characters
+MAX_WHOLE = 256_000_000  # characters or bytes, of a file that cannot be read line by line
+MAX_DEPTH = 100  # of XML, YAML and inline brackets
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+
+
+class BadRow(Exception):
+    """A fault in one row, raised by code that does not know where the row is."""
+
+
+def plain_name(path: Path) -> Path:
+    """The file's name in lower case, without the suffix of its compression."""
+    name = Path(path.name.lower())
+    return Path(name.stem) if name.suffix in COMPRESSED else name
+
+
+def excerpt(value: object) -> str:
+    """A value as a message quotes it."""
+    shown = repr(value)
+    return shown if len(shown) <= 80 else shown[:77] + "..."
+
+
+class InputFile:
+    """A stream that is read once, though its first lines can be looked at beforehand."""
+
+    def __init__(self, path: Path, binary: io.BufferedReader, text: io.TextIOWrapper) -> None:
+        self.path = path
+        self.name = "standard input" if str(path) == "-" else str(path)
+        self.unit = "line"
+        self._binary = binary
+        self._text = text
+        self._ahead: deque[str] = deque()
+        self._lines_read = 0
+        self._notes: Counter[str] = Counter()
+        self._first_noted: dict[str, int] = {}
+
+    def error(self, line: int | None, cause: object) -> InputError:
+        return InputError(f"{self.name}, {self.unit} {line}: {cause}" if line else f"{self.name}: {cause}")
+
+    def note(self, line: int, what: str) -> None:
+        """Record a row that was left out or mended, so that none is in silence."""
+        self._notes[what] += 1
+        self._first_noted.setdefault(what, line)
+
+    def notes(self) -> list[str]:
+        first = {what: f", first at {self.unit} {line}" for what, line in self._first_noted.items() if line}
+        return [f"{self.path.name}: {what} ({n:,}{first.get(what, '')})." for what, n in self._notes.items()]
+
+    def starts_with(self, magic: bytes) -> bool:
+        return self._binary.peek(len(magic)).startswith(magic)
+
+    def peek(self, count: int) -> list[str]:
+        """Up to `count` first lines, blank ones included. An over-long line is cut and ends them."""
+        size = sum(map(len, self._ahead))
+        while len(self._ahead) < count and size <= MAX_LINE and (line := self._readline()):
+            self._ahead.append(line)
+            size += len(line)
+        return [line.lstrip("\ufeff").rstrip("\r\n") for line in list(self._ahead)[:count]]
+
+    def lines(self, *, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
+        """Every line with its number from 1, in constant memory."""
+        number = 0
+        while line := (self._ahead.popleft() if self._ahead else self._readline()):
+            number += 1
+            if len(line) > MAX_LINE:
+                raise self.error(number, f"the line is longer than the limit of {MAX_LINE:,} characters")
+            # Files joined with `cat` have byte-order marks in the middle.
+            line = line.lstrip("\ufeff")
+            yield number, line if keep_ends else line.rstrip("\r\n")
+
+    def read_text(self) -> str:
+        """The whole text, with its own line ends."""
+        parts = list(self._ahead)
+        size = sum(map(len, parts))
+        while part := self._readline():
+            parts.append(part)
+            size += len(part)
+            self._check_size(size)
+        return "".join(parts).removeprefix("\ufeff")
+
+    def read_bytes(self) -> bytes:
+        content = self._binary.read(MAX_WHOLE + 1)
+        self._check_size(len(content))
+        return content
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_WHOLE:
+            raise self.error(None, f"a file of this layout may hold {MAX_WHOLE // 10**6} MB at most")
+
+    def _readline(self) -> str:
+        try:
+            line = self._text.readline(MAX_LINE + 1)
+        except UnicodeError as error:
+            before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            raise self.error(
+                self._lines_read + before.count(b"\n") + 1,
+                f"this is not {self._text.encoding} text. Save it as UTF-8, or name its encoding, "
+                "as in --encoding cp1252 or --encoding utf-16",
+            ) from None
+        except _DAMAGE as error:
+            raise self.error(self._lines_read + 1, f"the file is damaged or cut off ({error})") from None
+        self._lines_read += 1
+        if "\0" in line:
+            raise self.error(
+                self._lines_read, "a NUL character: this is a binary file, or needs --encoding utf-16"
+            )
+        return line
+
+
+@contextmanager
+def open_input(path: str | Path, encoding: str = "utf-8") -> Iterator[InputFile]:
+    """Open a file, plain or compressed. `-` is standard input."""
+    path = Path(path)
+    with ExitStack() as stack:
+        try:
+            raw = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+            outer = io.BufferedReader(cast(io.RawIOBase, _Borrowed(cast(io.BufferedIOBase, raw))))
+            binary = _decompressed(outer, path, stack)
+            binary.peek(1)
+            text = stack.enter_context(io.TextIOWrapper(binary, encoding, newline=""))
+        except LookupError:
+            raise InputError(f"there is no text encoding named {encoding!r}") from None
+        except (*_DAMAGE, RuntimeError) as error:  # zipfile's RuntimeError: a password, another method
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"{path}: cannot be read ({cause})") from None
+        yield InputFile(path, binary, text)
+
+
+class _Borrowed(io.RawIOBase):
+    """A stream that is not ours to close, and that gives what has arrived without waiting for more."""
+
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "memoryview") -> int:  # type: ignore[override]
+        chunk = self._stream.read1(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+
+def _decompressed(stream: io.BufferedReader, path: Path, stack: ExitStack) -> io.BufferedReader:
+    magic = stream.peek(10)
+    inner: object
+    if magic.startswith(b"\x1f\x8b"):
+        inner = gzip.GzipFile(fileobj=stream)
+    elif magic.startswith(b"BZh") and magic[4:10] == b"1AY&SY":
+        inner = bz2.BZ2File(stream)
+    elif magic.startswith(b"\xfd7zXZ\0"):
+        inner = lzma.LZMAFile(stream)  # noqa: SIM115 (closed with the text stream)
+    elif path.suffix.lower() == ".zip":
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if len(names) != 1:
+            raise InputError(f"{path}: the archive holds {len(names)} files. Unpack it and name the folder")
+        inner = archive.open(names[0])
+    else:
+        inner = stream
+    stream = cast(io.BufferedReader, inner)
+    if stream.peek(262)[257:262] == b"ustar" or magic.startswith(b"\x28\xb5\x2f\xfd"):
+        raise InputError(f"{path}: tar and zstd files are not read. Unpack it and name what it holds")
+    return stream

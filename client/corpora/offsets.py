@@ -1,0 +1,115 @@
+"""Spans that a file gives as offsets: checked against the text, and counted in code points."""
+
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from ..sentence import Sentence, Span
+from .files import MAX_LINE, BadRow, InputFile, excerpt
+from .options import Offsets
+
+_FIRST_UNSPACED = "\u0e00"  # Thai. Scripts from here on may have no spaces, or attach particles to names.
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A span as its file states it, with the text that the file says it covers."""
+
+    start: int
+    end: int
+    label: str
+    quote: str | None = None
+
+
+def from_utf16(text: str) -> Callable[[int], int]:
+    """Converts offsets of JavaScript and Java, which count an emoji as two."""
+    wide = [at for at, character in enumerate(text) if character > "\uffff"]
+    units = [at + earlier for earlier, at in enumerate(wide)]
+    return lambda offset: offset - bisect_left(units, offset)
+
+
+def same_words(first: str, second: str) -> bool:
+    return first == second or first.split() == second.split()
+
+
+def placed(text: str, claims: Sequence[Claim], offsets: Offsets | None) -> list[Span]:
+    """The claims as spans of `text`. Quotes, where there are any, decide how offsets count."""
+    spans = [Span(claim.start, claim.end, claim.label) for claim in claims]
+    if claims and offsets != "code-points" and not text.isascii():
+        convert = from_utf16(text)
+        converted = [Span(convert(span.start), convert(span.end), span.label) for span in spans]
+        if offsets == "utf-16":
+            spans = converted
+        elif converted != spans and any(claim.quote for claim in claims):
+            spans = converted if _misquoted(text, claims, spans) else spans
+        elif converted != spans and _on_words(text, converted) and not _on_words(text, spans):
+            raise BadRow(
+                "the offsets seem to count an emoji as two characters, as JavaScript does. "
+                "Pass --offsets utf-16 if so, or --offsets code-points if not"
+            )
+    for claim, span in zip(claims, spans, strict=True):
+        if not 0 <= span.start < span.end <= len(text):
+            fault = (
+                "is empty or reversed"
+                if span.start >= span.end
+                else f"is outside the text of {len(text)} characters"
+            )
+            raise BadRow(f"the span {claim.start}-{claim.end} ({excerpt(claim.label)}) {fault}")
+    if fault := _misquoted(text, claims, spans):
+        raise BadRow(fault)
+    return spans
+
+
+def tidy_sentence(text: str, spans: Iterable[Span], file: InputFile, line: int) -> Sentence:
+    """A sentence whose spans are sorted, distinct, and free of white space at their edges."""
+    if len(text) > MAX_LINE:
+        raise BadRow(f"the text is longer than the limit of {MAX_LINE:,} characters")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise BadRow("the text holds half of an emoji (a lone surrogate)") from None
+    kept: set[Span] = set()
+    for span in spans:
+        value = text[span.start : span.end]
+        if value != value.strip() or not value:
+            if not value.strip():
+                file.note(line, "spans of nothing but white space were dropped")
+                continue
+            file.note(line, "spans were trimmed of white space")
+            start = span.end - len(value.lstrip())
+            span = Span(start, start + len(value.strip()), span.label)
+        if span in kept:
+            file.note(line, "spans that repeat another were dropped")
+        elif _cuts_word(text, span.start) or _cuts_word(text, span.end):
+            file.note(line, "spans start or end inside a word")
+        kept.add(span)
+    return Sentence(text, tuple(sorted(kept)))
+
+
+def _misquoted(text: str, claims: Sequence[Claim], spans: Sequence[Span]) -> str | None:
+    for claim, span in zip(claims, spans, strict=True):
+        value = text[span.start : span.end]
+        # Label Studio writes a line break in a quote as the two characters \n.
+        if claim.quote and not any(
+            same_words(value, q) for q in (claim.quote, claim.quote.replace("\\n", "\n"))
+        ):
+            return f"the span {claim.start}-{claim.end} covers {excerpt(value)}, not {excerpt(claim.quote)}"
+    return None
+
+
+def _on_words(text: str, spans: Iterable[Span]) -> bool:
+    return all(
+        0 <= span.start < span.end <= len(text)
+        and not (text[span.start].isspace() or text[span.end - 1].isspace())
+        and not (_cuts_word(text, span.start) or _cuts_word(text, span.end))
+        for span in spans
+    )
+
+
+def _cuts_word(text: str, at: int) -> bool:
+    return 0 < at < len(text) and all(
+        (character.isalnum() or unicodedata.combining(character)) and character < _FIRST_UNSPACED
+        for character in text[at - 1 : at + 1]
+    )

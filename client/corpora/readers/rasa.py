@@ -1,0 +1,107 @@
+"""Rasa's NLU YAML: `[Oslo](city)` and `[Oslo]{"entity": "city", "role": "to"}` in intents' examples."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ...sentence import Span
+from ..entry import Entry
+from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
+from ..offsets import tidy_sentence
+from ..options import ReadOptions
+
+if TYPE_CHECKING:
+    from yaml import Node
+
+_MARK = re.compile(r"\[([^\[\]]+)\](?:\(([^():]+)(?::[^()]*)?\)|(\{[^{}]*\}|\[\s*\{[^\[\]]*\}\s*\]))")
+_BROKEN_MARK = re.compile(r"\][({]|\]\[\s*\{")
+
+
+def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
+    for root in _documents(file):
+        for item in _items(file, _field(root, "nlu")):
+            examples = _field(item, "examples")
+            if _field(item, "intent") is None:
+                file.note(item.start_mark.line + 1, "synonyms, regexes and lookup tables were skipped")
+                continue
+            for line, example in _examples(file, examples):
+                try:
+                    yield Entry(tidy_sentence(*_parse(example.strip()), file, line), file.name, line)
+                except BadRow as fault:
+                    raise file.error(line, fault) from None
+
+
+def _documents(file: InputFile) -> list["Node"]:
+    """Nodes, not values: they know their lines, and composing them runs no tag's constructor."""
+    import yaml
+
+    text = file.read_text()
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    depth = 0
+    try:
+        for event in yaml.parse(text, loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise file.error(event.start_mark.line + 1, f"nested past the limit of {MAX_DEPTH} levels")
+            if isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None):
+                raise file.error(event.start_mark.line + 1, "YAML aliases and tags are not read")
+        return list(yaml.compose_all(text, loader))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise file.error(mark and mark.line + 1, f"not valid YAML ({cause})") from None
+
+
+def _field(node: "Node", name: str) -> "Node | None":
+    pairs = node.value if node.tag.endswith(":map") else []
+    return next((value for key, value in pairs if key.value == name), None)
+
+
+def _items(file: InputFile, node: "Node | None") -> list["Node"]:
+    if node is not None and node.value and not node.tag.endswith(":seq"):
+        raise file.error(node.start_mark.line + 1, "expected a list")
+    return list(node.value) if node else []
+
+
+def _examples(file: InputFile, node: "Node | None") -> Iterator[tuple[int, str]]:
+    if node is not None and isinstance(node.value, str):
+        for line, example in enumerate(node.value.split("\n"), node.start_mark.line + 2):
+            if example.lstrip().startswith("-") and example.strip() != "-":
+                yield line, example.lstrip()[1:]
+            elif example.lstrip().startswith("#") or example.strip() == "-":
+                file.note(line, "comments and empty examples were skipped")
+            elif example.strip():
+                raise file.error(line, f"an example must start with '- ', but found {excerpt(example)}")
+        return
+    for item in _items(file, node):
+        text = _field(item, "text") or item
+        if not isinstance(text.value, str):
+            raise file.error(item.start_mark.line + 1, "the example has no text: is it in quotes?")
+        yield item.start_mark.line + 1, text.value
+
+
+def _parse(example: str) -> tuple[str, list[Span]]:
+    text, at = "", 0
+    spans = []
+    for match in _MARK.finditer(example):
+        text += example[at : match.start()]
+        labels = [match[2].strip()] if match[2] else _labels(match[3])
+        spans += [Span(len(text), len(text) + len(match[1]), label) for label in labels]
+        text, at = text + match[1], match.end()
+    text += example[at:]
+    if _BROKEN_MARK.search(text):
+        raise BadRow(f"a mark in {excerpt(example)} is not closed")
+    return text, spans
+
+
+def _labels(annotation: str) -> list[str]:
+    """A role is part of what is to be extracted, so it joins the label: `city.to`."""
+    try:
+        entities = json.loads(annotation if annotation.startswith("[") else f"[{annotation}]")
+        return [
+            ".".join([entity["entity"], *([entity["role"]] if "role" in entity else [])])
+            for entity in entities
+        ]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise BadRow(f'expected {{"entity": "NAME"}}, but found {excerpt(annotation)}') from None

@@ -1,0 +1,48 @@
+"""Lists of character spans, in the spellings of spaCy, Prodigy, doccano, Label Studio and others."""
+
+from typing import Any
+
+from ..files import BadRow, excerpt
+from ..offsets import Claim
+
+_START = ("start", "start_offset", "start_char", "begin", "startoffset")
+_END = ("end", "end_offset", "end_char", "endoffset")
+_LABEL = ("label", "labels", "entity", "entity_group", "entity_type", "type", "tag", "slot")
+
+
+def claims(items: list[Any]) -> list[Claim]:
+    found = []
+    for item in items:
+        quote = None
+        if isinstance(item, dict):
+            keyed = {str(key).lower(): value for key, value in item.items() if value is not None}
+            start, end, labels = (
+                next((keyed[k] for k in keys if k in keyed), None) for keys in (_START, _END, _LABEL)
+            )
+            # Not "value": Rasa keeps a synonym there, and `client extract` the model's own spelling.
+            quote = keyed.get("text") if isinstance(keyed.get("text"), str) else None
+        elif isinstance(item, list | tuple) and len(item) >= 3:
+            start, end, labels = item[:3]
+        else:
+            start = end = labels = None
+        if start is None or end is None or (not labels and labels != 0):
+            raise BadRow(f"a span needs a start, an end and a label, but found {excerpt(item)}")
+        for label in labels if isinstance(labels, list) else [labels]:
+            found.append(Claim(_offset(start), _offset(end), _label(label), quote))
+    return found
+
+
+def _offset(value: Any) -> int:
+    if type(value) is int:
+        return value
+    if (isinstance(value, float) and value.is_integer()) or (
+        isinstance(value, str) and value.strip().isdecimal() and len(value) < 20
+    ):
+        return int(value)
+    raise BadRow(f"the offset {excerpt(value)} is not a whole number")
+
+
+def _label(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip().isprintable() or not value.strip():
+        raise BadRow(f"a label must be a name on one line, but found {excerpt(value)}")
+    return value.strip()

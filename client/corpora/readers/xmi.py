@@ -1,0 +1,97 @@
+"""UIMA XMI, as WebAnno and INCEpTION export it and E3C has it."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from xml.sax import SAXParseException
+from xml.sax.handler import ContentHandler
+from xml.sax.xmlreader import AttributesImpl, Locator
+
+from ...sentence import Span
+from ..documents import cut_document
+from ..entry import Entry
+from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
+from ..offsets import from_utf16, tidy_sentence
+from ..options import ReadOptions
+
+
+@dataclass(frozen=True)
+class _Element:
+    line: int
+    prefix: str
+    name: str
+    attributes: dict[str, str]
+
+
+class _Collector(ContentHandler):
+    def __init__(self, file: InputFile) -> None:
+        super().__init__()
+        self.elements: list[_Element] = []
+        self._file = file
+        self._depth = 0
+        self._place = Locator()
+
+    def setDocumentLocator(self, locator: Locator) -> None:
+        self._place = locator
+
+    def startElement(self, name: str, attrs: AttributesImpl) -> None:
+        line = self._place.getLineNumber() or 0
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self._file.error(line, f"nested past the limit of {MAX_DEPTH} levels")
+        prefix, _, local = name.rpartition(":")
+        if local != "Token":
+            self.elements.append(_Element(line, prefix, local, dict(attrs.items())))
+
+    def endElement(self, name: str) -> None:
+        self._depth -= 1
+
+
+def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
+    elements = _elements(file)
+    texts = [element for element in elements if "sofaString" in element.attributes]
+    if len(texts) != 1:
+        raise file.error(None, f"UIMA XMI with one text (sofaString) is read, but this XML has {len(texts)}")
+    text = texts[0].attributes["sofaString"]
+    convert = int if options.offsets == "code-points" else from_utf16(text)  # UIMA is Java
+    custom = {name[6:] for name, uri in elements[0].attributes.items() if uri.endswith("/custom.ecore")}
+    starts, spans = [], []
+    for element in elements:
+        label = _label(element, custom, options.label_column)
+        if "end" not in element.attributes or not (label or element.name == "Sentence"):
+            continue
+        offsets = element.attributes.get("begin", "0"), element.attributes["end"]
+        start, end = (convert(int(at)) if at.isdecimal() and len(at) < 20 else -1 for at in offsets)
+        if not 0 <= start <= end <= len(text):
+            cause = f"the span {excerpt('-'.join(offsets))} is outside the text of {len(text)} characters"
+            raise file.error(element.line, cause)
+        if element.name == "Sentence":
+            starts.append(start)
+        elif label and start < end:  # An empty one, such as E3C's METADATA, describes the document.
+            spans.append(Span(start, end, label))
+    try:
+        whole = tidy_sentence(text, spans, file, 0)
+    except BadRow as fault:
+        raise file.error(texts[0].line, fault) from None
+    return (Entry(sentence, file.name, 0, document=0) for sentence in cut_document(whole, starts or None))
+
+
+def _label(element: _Element, custom: set[str], feature: str | None) -> str | None:
+    """A named entity's value, or a custom layer's name. Relations have offsets too, but are not spans."""
+    if (element.prefix not in custom and element.name != "NamedEntity") or "Governor" in element.attributes:
+        return None
+    feature = feature or ("value" if element.name == "NamedEntity" else "label")
+    return element.attributes.get(feature, "").strip() or element.name
+
+
+def _elements(file: InputFile) -> list[_Element]:
+    from defusedxml import DefusedXmlException, sax
+
+    collector = _Collector(file)
+    try:
+        sax.parse(io.StringIO(file.read_text().lstrip(), newline=""), collector, forbid_dtd=True)
+    except SAXParseException as error:
+        raise file.error(error.getLineNumber(), f"not valid XML, or cut off ({error.getMessage()})") from None
+    except DefusedXmlException:
+        raise file.error(None, "XML with a DOCTYPE or entities of its own is not read") from None
+    return collector.elements

@@ -1,0 +1,98 @@
+"""The records of a JSON Lines file, one at a time, or of a JSON file."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from .files import InputFile
+
+_SPACE = re.compile(r"\s*")
+
+
+def json_records(file: InputFile) -> Iterator[tuple[int, Any]]:
+    """Each line's value, in constant memory; or each item of a JSON array. With its line number."""
+    first = next((line.strip() for line in file.peek(1) if line.strip()), None)
+    if first is None:
+        first = next((line.strip() for line in file.peek(1000) if line.strip()), "")
+    if _is_whole_record(first):
+        return _lines(file)
+    return _values(file)
+
+
+def is_text_pair(value: object) -> bool:
+    """Whether this is spaCy's `[text, {"entities": ...}]`: an array that is one record."""
+    return (
+        isinstance(value, list)
+        and len(value) == 2
+        and isinstance(value[0], str)
+        and not isinstance(value[1], str)
+    )
+
+
+def _is_whole_record(line: str) -> bool:
+    try:
+        value = orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return False
+    return not isinstance(value, list) or is_text_pair(value)
+
+
+def _lines(file: InputFile) -> Iterator[tuple[int, Any]]:
+    for number, line in file.lines():
+        if line and not line.isspace():
+            try:
+                yield number, orjson.loads(line)
+            except orjson.JSONDecodeError:
+                # Python writes NaN, which only its own parser reads.
+                yield number, _decode(file, line.strip(), 0, first_line=number, whole=True)[0]
+
+
+def _values(file: InputFile) -> Iterator[tuple[int, Any]]:
+    """Indented JSON: an array, or objects one after another."""
+    text = file.read_text()
+    line, counted = 1, 0
+    at = _skip_space(text, 0)
+    in_array = text.startswith("[", at)
+    if in_array:
+        at = _skip_space(text, at + 1)
+    while at < len(text):
+        line, counted = line + text.count("\n", counted, at), at
+        if in_array and text[at] == "]":
+            in_array, at = False, _skip_space(text, at + 1)
+            continue
+        value, at = _decode(file, text, at, record_line=line)
+        yield line, value
+        at = _skip_space(text, at)
+        if text.startswith(",", at):
+            at = _skip_space(text, at + 1)
+    if in_array:
+        raise file.error(
+            text.rstrip().count("\n") + 1, "the JSON array is never closed: is the file cut off?"
+        )
+
+
+def _skip_space(text: str, at: int) -> int:
+    match = _SPACE.match(text, at)
+    return match.end() if match else at
+
+
+def _decode(
+    file: InputFile, text: str, at: int, *, first_line: int = 1, record_line: int = 0, whole: bool = False
+) -> tuple[Any, int]:
+    try:
+        return (json.loads(text), len(text)) if whole else json.JSONDecoder().raw_decode(text, at)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        cause = f"not valid JSON, or cut off ({error.msg.removesuffix(' at')} at column {error.colno})"
+        if 0 < record_line < line:
+            cause += f", in the record that starts on line {record_line}"
+        raise file.error(line, cause) from None
+    except RecursionError:
+        raise file.error(
+            record_line or first_line, "JSON nested past the limit of about 1,000 levels"
+        ) from None
+    except ValueError:
+        raise file.error(record_line or first_line, "a number has thousands of digits") from None
