@@ -1,0 +1,1 @@
+"""The local engine: `python -m slotbench.server.engine MODEL`."""

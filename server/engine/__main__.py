@@ -1,0 +1,92 @@
+"""Runs the local engine in the foreground."""
+
+import os
+import signal
+from importlib.metadata import version
+
+import click
+from aiohttp import web
+
+from ..weights import weight_version
+
+GIB = 1 << 30
+POSITIVE = click.IntRange(min=1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("model")
+@click.option("--host", default="127.0.0.1")
+@click.option("--port", type=click.IntRange(0, 65535), default=30000)
+@click.option("--served-model-name", help="The name that requests use.  [default: MODEL]")
+@click.option("--dtype", type=click.Choice(["auto", "float32", "bfloat16", "float16"]), default="auto")
+@click.option("--device", type=click.Choice(["auto", "cpu", "mps", "cuda"]), default="auto")
+@click.option("--context-length", type=POSITIVE, help="Most tokens in a prompt and its reply.")
+@click.option("--revision", help="A branch, tag or commit on the hub.")
+@click.option(
+    "--memory-gb",
+    type=click.FloatRange(min=0, min_open=True),
+    help="For running requests and cached prefixes.  [default: 1, or half the weights' size if more]",
+)
+@click.option("--threads", type=POSITIVE, help="Processor threads.  [default: one a core]")
+@click.option("--max-queue", type=POSITIVE, default=2048, help="Unanswered requests before 503.")
+def main(
+    model: str,
+    host: str,
+    port: int,
+    served_model_name: str | None,
+    dtype: str,
+    device: str,
+    context_length: int | None,
+    revision: str | None,
+    memory_gb: float | None,
+    threads: int | None,
+    max_queue: int,
+) -> None:
+    """Serve MODEL, a hub name or a folder, over OpenAI's API. SLOTBENCH_API_KEY sets a key."""
+    # There is nothing to save, so a signal may end the process in the middle of a pass.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Threads that spin while they wait are ruinous beside other busy processes. Torch reads this on import.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    import torch
+
+    from .api import Api, Service
+    from .cpu import keep_freed_memory
+    from .engine import Engine
+    from .model import load_model
+
+    keep_freed_memory()
+    try:
+        loaded = load_model(model, revision, dtype, device, context_length)
+        network = loaded.network
+        memory = int(memory_gb * GIB) if memory_gb else max(GIB, network.get_memory_footprint() // 2)
+        server_info = {
+            "engine": "local",
+            "version": version("slotbench"),
+            "model_path": model,
+            "weight_version": weight_version(model, revision),
+            "dtype": str(network.dtype).removeprefix("torch."),
+            "device": network.device.type,
+            "grammar_backend": "llguidance",
+        }
+        engine = Engine(loaded, memory, threads or torch.get_num_threads())
+    except Exception as error:  # The hub, transformers and torch each raise their own kinds.
+        raise click.ClickException(f"cannot load {model}: {' '.join(str(error).split())}") from error
+    service = Service(served_model_name or model, server_info, max_queue, os.environ.get("SLOTBENCH_API_KEY"))
+    try:
+        web.run_app(
+            Api(engine, service).application(),
+            host=host,
+            port=port,
+            backlog=max(max_queue, 128),
+            handle_signals=False,
+            handler_cancellation=True,
+            print=None,
+        )
+    except OSError as error:
+        raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from error
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""The request bodies of OpenAI's API, with SGLang's additions. Unknown fields are ignored, as there."""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, StrictInt
+
+from .request import Chat, Grammar, Request, RequestError, Sampling
+
+StopString = Annotated[str, Field(max_length=256)]
+
+
+class JsonSchema(BaseModel):
+    definition: dict[str, object] = Field(alias="schema")
+
+
+class ResponseFormat(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: JsonSchema | None = None
+
+    def grammar(self) -> Grammar | None:
+        if self.type == "text":
+            return None
+        if self.type == "json_object":
+            return Grammar("json_schema", '{"type": "object"}')
+        if self.json_schema is None:
+            raise RequestError("response_format.json_schema is missing.")
+        return Grammar("json_schema", json.dumps(self.json_schema.definition))
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class Body(BaseModel):
+    model: str | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0, le=100)
+    top_p: float | None = Field(None, gt=0, le=1)
+    top_k: int | None = Field(None, ge=-1)
+    repetition_penalty: float | None = Field(None, gt=0, le=2)
+    seed: int | None = None
+    stop: StopString | Annotated[list[StopString], Field(max_length=32)] | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    regex: str | None = None
+    ebnf: str | None = None
+    response_format: ResponseFormat | None = None
+    # Ignoring any other value of these would give a reply that the caller did not ask for.
+    n: Literal[1] | None = None
+    logprobs: Literal[False] | None = None
+    echo: Literal[False] | None = None
+    frequency_penalty: float | None = Field(None, ge=0, le=0)
+    presence_penalty: float | None = Field(None, ge=0, le=0)
+    logit_bias: dict[str, float] | None = Field(None, max_length=0)
+    tools: list[object] | None = Field(None, max_length=0)
+
+    def _request(self, prompt: Chat | str | list[int], default_max_tokens: int | None) -> Request:
+        sampling = Sampling(
+            temperature=1.0 if self.temperature is None else self.temperature,
+            top_p=self.top_p or 1.0,
+            top_k=self.top_k if self.top_k and self.top_k > 0 else None,
+            repetition_penalty=self.repetition_penalty or 1.0,
+            seed=self.seed,
+        )
+        stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
+        return Request(
+            prompt,
+            max_tokens=self.max_completion_tokens or self.max_tokens or default_max_tokens,
+            sampling=sampling,
+            stop=tuple(stop for stop in stops if stop),
+            grammar=self._grammar(),
+            stream=bool(self.stream),
+        )
+
+    def _grammar(self) -> Grammar | None:
+        offered = [
+            None if self.regex is None else Grammar("regex", self.regex),
+            None if self.ebnf is None else Grammar("ebnf", self.ebnf),
+            self.response_format.grammar() if self.response_format else None,
+        ]
+        grammars = [grammar for grammar in offered if grammar]
+        if len(grammars) > 1:
+            raise RequestError("Only one of regex, ebnf and response_format can be set.")
+        return grammars[0] if grammars else None
+
+
+class TextPart(BaseModel):
+    type: Literal["text"]
+    text: str
+
+
+class Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[TextPart]
+
+    def for_template(self) -> dict[str, str]:
+        text = self.content if isinstance(self.content, str) else "".join(part.text for part in self.content)
+        return {"role": "system" if self.role == "developer" else self.role, "content": text}
+
+
+class ChatBody(Body):
+    messages: list[Message] = Field(min_length=1)
+    chat_template_kwargs: dict[str, object] | None = None
+
+    def request(self) -> Request:
+        chat = Chat([message.for_template() for message in self.messages], self.chat_template_kwargs or {})
+        return self._request(chat, default_max_tokens=None)
+
+
+class CompletionBody(Body):
+    prompt: str | list[StrictInt]
+
+    def request(self) -> Request:
+        return self._request(self.prompt, default_max_tokens=16)

@@ -1,0 +1,107 @@
+"""Checks and tokenises requests, hands them to a backend and relays its updates to the event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+from .constraint import GrammarCompiler
+from .generation import Generation
+from .model import Model
+from .packed import PackedBackend, obstacle
+from .plain import PlainBackend
+from .request import Chat, Request, RequestError, Update
+
+
+class Backend(Protocol):
+    model: Model
+
+    def submit(self, generation: Generation) -> None:
+        """Returns at once, then feeds the generation logits from another thread until it is done."""
+
+    def close(self) -> None: ...
+
+
+class Engine:
+    def __init__(self, model: Model, memory_bytes: int, threads: int) -> None:
+        self._backend: Backend
+        if reason := obstacle(model):
+            logging.getLogger(__name__).warning("Serving one request at a time: %s.", reason)
+            self._backend = PlainBackend(model, threads)
+        else:
+            self._backend = PackedBackend(model, memory_bytes, threads)
+        self.model = self._backend.model
+        self._grammars = GrammarCompiler(model)
+        # One thread, so that requests reach the backend in the order in which they came.
+        self._preparer = ThreadPoolExecutor(1)
+
+    async def generate(self, request: Request) -> AsyncGenerator[Update]:
+        """Closing the generator abandons the request."""
+        loop = asyncio.get_running_loop()
+        updates: asyncio.Queue[Update | Exception] = asyncio.Queue()
+
+        def notify(update: Update | Exception) -> None:
+            loop.call_soon_threadsafe(updates.put_nowait, update)
+
+        generation = await loop.run_in_executor(self._preparer, self._prepare, request, notify)
+        try:
+            self._backend.submit(generation)
+            while True:
+                update = await updates.get()
+                if isinstance(update, Exception):
+                    raise update
+                yield update
+                if update.ending:
+                    return
+        finally:
+            generation.cancel()
+
+    def close(self) -> None:
+        self._preparer.shutdown()
+        self._backend.close()
+
+    def _prepare(self, request: Request, notify: Callable[[Update | Exception], None]) -> Generation:
+        prompt = self._tokenize(request.prompt)
+        self._check_length(len(prompt), request.max_tokens)
+        if not 0 <= min(prompt) <= max(prompt) < self.model.vocabulary_size:
+            raise RequestError("The prompt holds a token that is not in the model's vocabulary.")
+        constraint = self._grammars.start(request.grammar) if request.grammar else None
+        return Generation(self.model, request, prompt, constraint, notify)
+
+    def _tokenize(self, prompt: Chat | str | list[int]) -> list[int]:
+        if isinstance(prompt, list):
+            return prompt
+        text = self._render(prompt) if isinstance(prompt, Chat) else prompt
+        # A chat template writes its own special tokens. Unlike `encode`, this call lets the lanes run.
+        [encoding] = self.model.tokenizer.backend_tokenizer.encode_batch_fast(
+            [text], add_special_tokens=isinstance(prompt, str)
+        )
+        return list(encoding.ids)
+
+    def _render(self, chat: Chat) -> str:
+        if not self.model.tokenizer.chat_template:
+            raise RequestError("This model has no chat template. Use /v1/completions, or a chat model.")
+        arguments: dict[str, Any] = {"add_generation_prompt": True, **chat.template_arguments}
+        try:
+            return str(
+                self.model.tokenizer.apply_chat_template(
+                    chat.messages, tokenize=False, chat_template=None, **arguments
+                )
+            )
+        except Exception as error:  # A template is a program, and may raise anything.
+            raise RequestError(f"The model's chat template refused the messages: {error}") from error
+
+    def _check_length(self, prompt: int, max_tokens: int | None) -> None:
+        limit = self.model.context_length
+        if not prompt:
+            raise RequestError("The prompt is empty.")
+        if prompt >= limit:
+            raise RequestError(
+                f"The input ({prompt} tokens) is longer than the model's context length ({limit} tokens)."
+            )
+        if max_tokens and prompt + max_tokens > limit:
+            raise RequestError(
+                f"Requested token count exceeds the model's maximum context length of {limit} tokens: "
+                f"{prompt} in the prompt and {max_tokens} for the completion. Shorten one of them."
+            )

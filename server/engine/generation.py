@@ -1,0 +1,99 @@
+"""One request's progress. A backend feeds it logits; it knows nothing of batches or caches."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .constraint import Constraint
+from .drafts import continuation
+from .model import Model
+from .reply_text import ReplyText
+from .request import Ending, Request, RequestError, Update
+from .sampler import Sampler
+
+SHORTEST_DRAFT = 4
+LONGEST_DRAFT = 32
+
+
+class Generation:
+    def __init__(
+        self,
+        model: Model,
+        request: Request,
+        prompt: list[int],
+        constraint: Constraint | None,
+        notify: Callable[[Update | Exception], None],
+    ) -> None:
+        self.tokens = list(prompt)
+        self.prompt_length = len(prompt)
+        self.max_length = len(prompt) + request.max_tokens if request.max_tokens else model.context_length
+        self.cached_tokens = 0
+        self.done = False
+        self._end_tokens = model.end_tokens
+        self._stream = request.stream
+        self._constraint = constraint
+        self._notify = notify
+        self._sampler = Sampler(request.sampling, constraint)
+        self._text = ReplyText(model.tokenizer.backend_tokenizer, prompt, request.stop)
+        self._draft_length = SHORTEST_DRAFT
+
+    def draft(self) -> list[int]:
+        """Likely next tokens: those that the grammar forces, then a copy from earlier on."""
+        forced = self._constraint.forced() if self._constraint else []
+        draft = forced + continuation(self.tokens + forced, self._draft_length)
+        length = min(LONGEST_DRAFT, self.max_length - len(self.tokens) - 1)
+        length = next((at for at, token in enumerate(draft[:length]) if token in self._end_tokens), length)
+        return self._constraint.allowed_start(draft[:length]) if self._constraint else draft[:length]
+
+    def advance(self, logits: NDArray[np.float32], draft: list[int]) -> None:
+        """Takes a token from each row of logits for as long as the draft was right.
+
+        Row 0 follows the last token and row n follows draft[n - 1]. Every token is picked from its own
+        logits, so a draft changes the cost of a reply and never its content.
+        """
+        start = len(self.tokens)
+        try:
+            for row, guess in zip(logits, [*draft, None], strict=True):
+                self._append(self._sampler.pick(row, self.tokens))
+                if self.done or self.tokens[-1] != guess:
+                    break
+        except RequestError as error:
+            self.fail(error)
+        # A wrong guess costs as much as a prompt token, so drafts grow only while they are right.
+        all_right = len(self.tokens) - start > self._draft_length
+        self._draft_length = min(2 * self._draft_length, LONGEST_DRAFT) if all_right else SHORTEST_DRAFT
+        if self._stream and not self.done and (text := self._text.take_settled(self._reply)):
+            self._notify(Update(text))
+
+    def fail(self, error: Exception) -> None:
+        self.done = True
+        self._notify(error)
+
+    def cancel(self) -> None:
+        self.done = True
+
+    @property
+    def _reply(self) -> list[int]:
+        return [token for token in self.tokens[self.prompt_length :] if token not in self._end_tokens]
+
+    def _append(self, token: int) -> None:
+        self.tokens.append(token)
+        if token in self._end_tokens:
+            self._finish("stop", token)
+            return
+        if self._constraint:
+            self._constraint.consume(token)
+        if stop := self._text.matched_stop(self._reply):
+            self._finish("stop", stop)
+        elif len(self.tokens) == self.max_length:
+            self._finish("length", None)
+        elif self._constraint and self._constraint.complete:
+            self._append(self._end_tokens[0])
+
+    def _finish(self, reason: Literal["stop", "length"], matched: int | str | None) -> None:
+        self.done = True
+        text = self._text.take_rest(self._reply, matched if isinstance(matched, str) else None)
+        generated = len(self.tokens) - self.prompt_length
+        self._notify(Update(text, Ending(reason, matched, self.prompt_length, self.cached_tokens, generated)))

@@ -1,0 +1,74 @@
+"""Loads a model and its tokenizer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
+
+from . import cpu
+
+# For models whose configuration states no limit, such as state-space ones.
+UNSTATED_CONTEXT_LENGTH = 8192
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Any  # transformers has no type for "a PreTrainedModel that generates".
+    tokenizer: PreTrainedTokenizerFast
+    context_length: int
+    end_tokens: tuple[int, ...]
+
+    @property
+    def vocabulary_size(self) -> int:
+        return int(self.network.config.get_text_config().vocab_size)
+
+
+def load_model(
+    path: str,
+    revision: str | None = None,
+    dtype: str = "auto",
+    device: str = "auto",
+    context_length: int | None = None,
+) -> Model:
+    config = AutoConfig.from_pretrained(path, revision=revision, trust_remote_code=False)
+    if config.is_encoder_decoder:
+        raise ValueError("it is an encoder-decoder model, and the local engine runs decoder-only ones")
+    limit = getattr(config.get_text_config(), "max_position_embeddings", None)
+    if limit and context_length and context_length > limit:
+        raise ValueError(f"--context-length {context_length} is more than its limit of {limit} tokens")
+    tokenizer = AutoTokenizer.from_pretrained(path, revision=revision, trust_remote_code=False)
+    if not isinstance(tokenizer, PreTrainedTokenizerFast):
+        raise ValueError("it has no tokenizer.json")
+    # A tokenizer saved after training may still cut or pad its input.
+    tokenizer.backend_tokenizer.no_truncation()
+    tokenizer.backend_tokenizer.no_padding()
+    place = _best_device() if device == "auto" else torch.device(device)
+    precision = _best_dtype(place) if dtype == "auto" else getattr(torch, dtype)
+    network: Any = AutoModelForCausalLM.from_pretrained(
+        path, revision=revision, config=config, dtype=precision, trust_remote_code=False
+    )
+    stated = network.generation_config.eos_token_id
+    ends = [tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])]
+    return Model(
+        network.to(place).requires_grad_(False),
+        tokenizer,
+        context_length or limit or UNSTATED_CONTEXT_LENGTH,
+        tuple(dict.fromkeys(token for token in ends if token is not None)),
+    )
+
+
+def _best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def _best_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it. Never float16, in which many models overflow."""
+    match device.type:
+        case "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        case "mps":
+            native = torch.backends.mps.is_macos_or_newer(14, 0)
+        case _:
+            native = cpu.has_fast_bfloat16()
+    return torch.bfloat16 if native else torch.float32

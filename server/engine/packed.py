@@ -1,0 +1,162 @@
+"""The fast backend: continuous batching, with every pass's tokens packed into one row."""
+
+import logging
+import threading
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, PreTrainedConfig
+
+from . import cpu
+from .attention import PackedAttention, Span, current_pass, packed_attention
+from .generation import Generation
+from .model import Model
+from .scheduler import Scheduler, Sequence, Step
+
+# In these, tokens meet only in causal attention, which is all that packing replaces. Each is tested.
+ARCHITECTURES = (
+    "gemma",
+    "gemma3_text",
+    "gpt2",
+    "gpt_neox",
+    "granite",
+    "llama",
+    "mistral",
+    "olmo2",
+    "phi",
+    "phi3",
+    "qwen2",
+    "qwen3",
+    "smollm3",
+)
+CPU_BATCH_TOKENS = 512
+GPU_BATCH_TOKENS = 2048
+
+
+def obstacle(model: Model) -> str | None:
+    """Why packing would not give this model's exact replies, if it would not."""
+    config = model.network.config
+    if config.model_type not in ARCHITECTURES:
+        return f"{config.model_type} models are not batched"
+    if getattr(config, "attn_logit_softcapping", None):
+        return "its attention is soft-capped"
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        switch = rope["original_max_position_embeddings"]
+        if model.context_length > switch:
+            return f"its position encoding changes after {switch} tokens; try --context-length {switch}"
+    return None
+
+
+class PackedBackend:
+    """Lanes are threads that each take a batch from the one scheduler, run it and hand it back."""
+
+    def __init__(self, model: Model, memory_bytes: int, threads: int) -> None:
+        network = model.network
+        self._store = _allocate_store(network.config, memory_bytes, network.dtype, network.device)
+        capacity = self._store.shape[2]
+        self.model = replace(model, context_length=min(model.context_length, capacity))
+        on_cpu = network.device.type == "cpu"
+        AttentionInterface.register("slotbench_packed", packed_attention)
+        network.set_attn_implementation("slotbench_packed")
+        _skip_unread_rows(network)
+        if on_cpu and network.dtype == torch.bfloat16 and cpu.has_fast_bfloat16():
+            cpu.prepack(network)
+        self._scheduler = Scheduler(capacity, CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
+        self._changed = threading.Condition()
+        self._closed = False
+        lanes, threads_each = cpu.split_threads(threads) if on_cpu else (1, threads)
+        torch.set_num_threads(threads_each)
+        self._lanes = [threading.Thread(target=self._work, daemon=True) for _ in range(lanes)]
+        for lane in self._lanes:
+            lane.start()
+
+    def submit(self, generation: Generation) -> None:
+        sequence = Sequence(generation, generation.draft())
+        with self._changed:
+            self._scheduler.add(sequence)
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        for lane in self._lanes:
+            lane.join()
+
+    def _work(self) -> None:
+        while batch := self._wait_for_batch():
+            computed = self._run(batch)
+            with self._changed:
+                for step in batch:
+                    self._scheduler.complete(step, computed)
+                self._changed.notify_all()
+
+    def _wait_for_batch(self) -> list[Step]:
+        with self._changed:
+            while not self._closed:
+                if batch := self._scheduler.next_batch():
+                    return batch
+                self._changed.wait()
+        return []
+
+    def _run(self, batch: list[Step]) -> bool:
+        try:
+            logits = self._forward(batch).split([step.predictions for step in batch])
+            for step, rows in zip(batch, logits, strict=True):
+                sequence, generation = step.sequence, step.sequence.generation
+                if step.predictions:
+                    generation.advance(rows.float().cpu().numpy(), sequence.draft)
+                    sequence.draft = [] if generation.done else generation.draft()
+        except Exception as error:  # Such as running out of memory. The lane must outlive it.
+            logging.getLogger(__name__).exception("A forward pass failed")
+            for step in batch:
+                step.sequence.generation.fail(error)
+            return False
+        return True
+
+    @torch.inference_mode()
+    def _forward(self, batch: list[Step]) -> Tensor:
+        tokens: list[int] = []
+        positions: list[int] = []
+        predicting: list[int] = []
+        spans = [Span(step.sequence.slots + step.new_slots, len(step.tokens)) for step in batch]
+        for step, span in zip(batch, spans, strict=True):
+            tokens += step.tokens
+            positions += range(len(span.slots) - span.queries, len(span.slots))
+            predicting += range(len(tokens) - step.predictions, len(tokens))
+        attention = PackedAttention(self._store, spans, predicting)
+        current_pass.set(attention)
+        logits: Tensor = self.model.network(
+            input_ids=torch.tensor([tokens], device=self._store.device),
+            position_ids=torch.tensor([positions], device=self._store.device),
+            logits_to_keep=attention.predicting_rows,
+            use_cache=False,
+        ).logits
+        return logits[0]
+
+
+def _allocate_store(
+    config: PreTrainedConfig, memory_bytes: int, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    heads = 2 * getattr(config, "num_key_value_heads", config.num_attention_heads)
+    size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    slots = memory_bytes // (config.num_hidden_layers * heads * size * dtype.itemsize)
+    return torch.empty(config.num_hidden_layers, heads, slots, size, dtype=dtype, device=device)
+
+
+def _skip_unread_rows(network: nn.Module) -> None:
+    """Only logits read the last layer's output, so its MLP need not run on the other rows."""
+    name = [name for name, _ in network.named_modules() if name.endswith(".mlp")][-1]
+    network.set_submodule(name, _OnPredictingRows(network.get_submodule(name)))
+
+
+class _OnPredictingRows(nn.Module):
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        rows = current_pass.get().predicting_rows
+        return torch.zeros_like(hidden).index_copy_(1, rows, self.inner(hidden[:, rows]))

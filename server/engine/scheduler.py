@@ -1,0 +1,130 @@
+"""Chooses the tokens of each forward pass: oldest request first, within the memory budget."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import islice
+
+from .generation import Generation
+from .prefix_cache import PrefixCache
+
+# Slots kept free for each running reply. Most replies are short; a long one may preempt younger ones.
+REPLY_HEADROOM = 48
+# A request waits for one ahead of it that is about to cache this many of its tokens.
+WORTH_WAITING = 16
+LOOKAHEAD = 32
+
+
+@dataclass(eq=False)
+class Sequence:
+    generation: Generation
+    draft: list[int]
+    slots: list[int] = field(default_factory=list)
+    busy: bool = False
+    preempted: bool = False
+
+    @property
+    def uncomputed(self) -> int:
+        return len(self.generation.tokens) - len(self.slots)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One sequence's share of a pass. Logits are wanted for its last `predictions` tokens."""
+
+    sequence: Sequence
+    tokens: list[int]
+    new_slots: list[int]
+    predictions: int
+
+
+class Scheduler:
+    """Not thread-safe, but several batches may be out at once."""
+
+    def __init__(self, capacity: int, batch_tokens: int) -> None:
+        self._cache = PrefixCache(capacity)
+        self._batch_tokens = batch_tokens
+        self._waiting: deque[Sequence] = deque()
+        self._running: list[Sequence] = []
+
+    def add(self, sequence: Sequence) -> None:
+        self._waiting.append(sequence)
+
+    def next_batch(self) -> list[Step]:
+        self._drop_finished()
+        batch: list[Step] = []
+        room = self._batch_tokens
+        while room > 0 and (sequence := self._oldest_idle() or self._admit()):
+            if (step := self._plan(sequence, room)) is None:
+                break
+            batch.append(step)
+            room -= len(step.tokens)
+        return batch
+
+    def complete(self, step: Step, computed: bool) -> None:
+        """Keeps the slots of the tokens that turned out right, and frees the rest."""
+        sequence = step.sequence
+        # The newest token stays uncomputed: its pass gives the next logits.
+        actual = sequence.generation.tokens[len(sequence.slots) : -1] if computed else []
+        kept = 0
+        while kept < min(len(actual), len(step.tokens)) and actual[kept] == step.tokens[kept]:
+            kept += 1
+        self._cache.extend(sequence.slots, step.tokens[:kept], step.new_slots[:kept])
+        self._cache.release(step.new_slots[kept:])
+        sequence.busy = False
+
+    def _drop_finished(self) -> None:
+        self._waiting = deque(each for each in self._waiting if not each.generation.done)
+        for sequence in [each for each in self._running if each.generation.done and not each.busy]:
+            self._remove(sequence)
+
+    def _oldest_idle(self) -> Sequence | None:
+        return next((sequence for sequence in self._running if not sequence.busy), None)
+
+    def _admit(self) -> Sequence | None:
+        promised = sum(REPLY_HEADROOM + (0 if each.busy else each.uncomputed) for each in self._running)
+        for sequence in islice(self._waiting, LOOKAHEAD):
+            tokens = sequence.generation.tokens
+            if self._running and len(tokens) + promised > self._cache.available:
+                return None
+            slots = self._cache.match(tokens[:-1])
+            if self._about_to_be_cached(tokens, len(slots)):
+                continue
+            self._cache.hold(slots)
+            sequence.slots = slots
+            if not sequence.preempted:
+                sequence.generation.cached_tokens = len(slots)
+            self._waiting.remove(sequence)
+            self._running.append(sequence)
+            return sequence
+        return None
+
+    def _about_to_be_cached(self, tokens: list[int], cached: int) -> bool:
+        end = cached + WORTH_WAITING
+        return end < len(tokens) and any(
+            len(other.slots) < end and other.generation.tokens[:end] == tokens[:end]
+            for other in self._running
+        )
+
+    def _plan(self, sequence: Sequence, room: int) -> Step | None:
+        tokens = sequence.generation.tokens[len(sequence.slots) :][:room]
+        predictions = 0
+        if len(tokens) == sequence.uncomputed:
+            tokens += sequence.draft
+            predictions = 1 + len(sequence.draft)
+        while self._cache.available < len(tokens):
+            youngest = next(each for each in reversed(self._running) if not each.busy)
+            if youngest is sequence:
+                return None
+            self._preempt(youngest)
+        sequence.busy = True
+        return Step(sequence, tokens, self._cache.allocate(len(tokens)), predictions)
+
+    def _preempt(self, sequence: Sequence) -> None:
+        self._remove(sequence)
+        sequence.preempted = True
+        self._waiting.appendleft(sequence)
+
+    def _remove(self, sequence: Sequence) -> None:
+        self._running.remove(sequence)
+        self._cache.release(sequence.slots)
+        sequence.slots = []
