@@ -1,0 +1,84 @@
+"""The percentile bootstrap over sentences. One matrix of weights serves every system and pair."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .counts import Floats, Metric, Tally, scorer
+
+RESAMPLES = 3000
+CONFIDENCE = 0.95
+# With fewer sentences than this, not even a clean sweep is rarer than 5% by chance.
+FEWEST_FOR_SIGNIFICANCE = 6
+_WEIGHTS_AT_ONCE = 4_000_000
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score or a difference, with its value in each resample."""
+
+    value: float
+    draws: Floats
+    sentences: int
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.draws - other.draws, self.sentences)
+
+    def interval(self) -> Interval:
+        low, high = np.quantile(self.draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+        return float(low), float(high)
+
+    def is_significant(self, interval: Interval) -> bool:
+        return self.sentences >= FEWEST_FOR_SIGNIFICANCE and (interval[0] > 0 or interval[1] < 0)
+
+
+def resample_weights(sentences: int, seed: int, resamples: int = RESAMPLES) -> Iterator[Floats]:
+    """How often each resample draws each sentence, in blocks of bounded size."""
+    random = np.random.default_rng([seed % 2**64, sentences])
+    step = max(1, _WEIGHTS_AT_ONCE // sentences)
+    for done in range(0, resamples, step):
+        drawn = random.integers(sentences, size=(min(step, resamples - done), sentences))
+        weights = np.empty(drawn.shape, np.float32)
+        for row, resample in zip(weights, drawn, strict=True):
+            row[:] = np.bincount(resample, minlength=sentences)
+        yield weights
+
+
+def estimate(
+    tallies: Sequence[Tally], metrics: Sequence[Metric], seed: int, resamples: int = RESAMPLES
+) -> list[dict[Metric, Estimate]]:
+    """Each tally's scores. Tallies of the same sentences get the same resamples, which pairs them."""
+    alike = defaultdict(list)
+    for number, tally in enumerate(tallies):
+        alike[tally.sentences.tobytes()].append(number)
+    estimates: list[dict[Metric, Estimate]] = [{} for _ in tallies]
+    for numbers in alike.values():
+        size = len(tallies[numbers[0]])
+        scorers = [scorer([tallies[number] for number in numbers], metric) for metric in metrics]
+        blocks = [[score(block) for score in scorers] for block in resample_weights(size, seed, resamples)]
+        for metric, score, parts in zip(metrics, scorers, zip(*blocks, strict=True), strict=True):
+            values = score(np.ones((1, size), np.float32))[0]
+            for number, value, draws in zip(numbers, values, np.vstack(parts).T.copy(), strict=True):
+                # Resamples lose rare labels, which can shift every draw to one side of the score.
+                centred = np.clip(draws - draws.mean() + value, 0, 100) if metric == "macro" else draws
+                estimates[number][metric] = Estimate(float(value), centred, size)
+    return estimates
+
+
+def simultaneous_intervals(differences: Sequence[Estimate]) -> list[Interval]:
+    """Intervals that all hold at once (max-t). None is narrower than its pair-by-pair interval."""
+    if len(differences) < 2:
+        return [difference.interval() for difference in differences]
+    errors = np.stack([difference.draws - difference.value for difference in differences])
+    spreads = errors.std(axis=1)
+    varying = spreads > 1e-9
+    largest = (np.abs(errors[varying]) / spreads[varying, None]).max(axis=0, initial=0)
+    intervals = []
+    for difference, margin in zip(differences, np.quantile(largest, CONFIDENCE) * spreads, strict=True):
+        low, high = difference.interval()
+        intervals.append((min(low, difference.value - margin), max(high, difference.value + margin)))
+    return [(float(low), float(high)) for low, high in intervals]

@@ -1,0 +1,111 @@
+"""Each sentence is reduced to counts once. Every score is a weighted sum of those counts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Metric = Literal["micro", "macro", "sentence"]
+METRICS: tuple[Metric, ...] = ("micro", "macro", "sentence")
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+
+Scorer = Callable[[Floats], Floats]
+"""Maps weights (draws by sentences) to F1 (draws by systems)."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One system's counts."""
+
+    sentences: Ints
+    """Ids, ascending."""
+    counts: Ints
+    """A row for each sentence: correct, predicted, gold."""
+    by_label: Ints = field(default_factory=lambda: np.empty((0, 5), np.int32))
+    """Rows of sentence id, label number, correct, predicted, gold. Only macro F1 reads them."""
+
+    def __len__(self) -> int:
+        return len(self.sentences)
+
+    def on(self, sentences: Ints) -> "Tally":
+        kept = np.isin(self.sentences, sentences)
+        by_label = self.by_label[np.isin(self.by_label[:, 0], sentences)]
+        return Tally(self.sentences[kept], self.counts[kept], by_label)
+
+
+def on_shared(tallies: Sequence[Tally]) -> list[Tally]:
+    """The tallies, cut to the sentences that all of them have."""
+    shared = tallies[0].sentences
+    for tally in tallies[1:]:
+        shared = np.intersect1d(shared, tally.sentences, assume_unique=True)
+    return [tally if len(tally) == len(shared) else tally.on(shared) for tally in tallies]
+
+
+def percent(part: Any, whole: Any) -> Floats:
+    """100 * part / whole, with 0 for 0 / 0."""
+    shares: Floats = 100 * np.asarray(part, np.float64) / np.maximum(whole, 1)
+    return shares
+
+
+def scorer(tallies: Sequence[Tally], metric: Metric) -> Scorer:
+    """For tallies of the same sentences.
+
+    All sums are exact, so a system's scores do not depend on which others share the product.
+    """
+    return {"micro": _micro, "macro": _macro, "sentence": _sentence_mean}[metric](tallies)
+
+
+def f1(tallies: Sequence[Tally], metric: Metric) -> Floats:
+    """The score of each of some tallies of the same sentences."""
+    scores: Floats = scorer(tallies, metric)(np.ones((1, len(tallies[0])), np.float32))[0]
+    return scores
+
+
+def _halves_of_f1(tallies: Sequence[Tally]) -> tuple[Ints, Ints]:
+    counts = np.stack([tally.counts for tally in tallies], axis=1)
+    return 2 * counts[..., 0], counts[..., 1] + counts[..., 2]
+
+
+def _micro(tallies: Sequence[Tally]) -> Scorer:
+    columns = np.hstack(_halves_of_f1(tallies)).astype(np.float32)
+    return lambda weights: percent(*np.hsplit(weights @ columns, 2))
+
+
+def _sentence_mean(tallies: Sequence[Tally]) -> Scorer:
+    matched, mentioned = _halves_of_f1(tallies)
+    scores = np.where(mentioned == 0, 100, percent(matched, mentioned))
+    # Multiples of a power of two add up exactly, in any order.
+    scores = np.round(scores * 2**24) / 2**24
+    return lambda weights: weights @ scores / np.maximum(weights.sum(axis=1, keepdims=True), 1)
+
+
+def _macro(tallies: Sequence[Tally]) -> Scorer:
+    systems = len(tallies)
+    entries = np.concatenate([tally.by_label for tally in tallies])
+    system_of = np.repeat(np.arange(systems), [len(tally.by_label) for tally in tallies])
+    order = np.argsort(entries[:, 1], kind="stable")
+    # Most labels occur in few sentences, so each multiplies only its own rows of the weights.
+    blocks = []
+    for chosen in np.split(order, np.flatnonzero(np.diff(entries[order, 1])) + 1):
+        sentence, _, correct, predicted, gold = entries[chosen].T
+        sentences, row = np.unique(sentence, return_inverse=True)
+        block = np.zeros((2 * systems + 1, len(sentences)), np.float32)
+        block[system_of[chosen], row] = 2 * correct
+        block[systems + system_of[chosen], row] = predicted + gold
+        block[-1, row] = gold
+        blocks.append((np.searchsorted(tallies[0].sentences, sentences), block))
+
+    def score(weights: Floats) -> Floats:
+        by_sentence = np.ascontiguousarray(weights.T)
+        total, labels = np.zeros((systems, len(weights))), np.zeros(len(weights))
+        for rows, block in blocks:
+            sums = block @ by_sentence[rows]
+            total += percent(sums[:systems], sums[systems:-1])
+            labels += sums[-1] > 0
+        return (total / np.maximum(labels, 1)).T
+
+    return score

@@ -1,0 +1,138 @@
+"""From stored predictions to everything that is said about them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from .bootstrap import CONFIDENCE, RESAMPLES, estimate
+from .cells import SCORED_CELLS, cells_by_split, measure, score_columns
+from .comparisons import COMPARISONS, Scored, compare
+from .counts import METRICS, Metric, Tally
+from .results import Results
+from .summary_tables import comparisons_table, scores_table
+from .table import Table
+from .verdicts import verdict
+
+LABELS = pl.Schema(
+    {
+        **dict.fromkeys(["cell", "label"], pl.String()),
+        **dict.fromkeys(["gold", "predicted", "correct"], pl.Int32()),
+        **dict.fromkeys(["precision", "recall", "f1"], pl.Float64()),
+    }
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """Scores run from 0 to 100, and rates from 0 to 1. Both are null for a cell without predictions."""
+
+    cells: pl.DataFrame
+    floors: pl.DataFrame
+    comparisons: pl.DataFrame
+    labels: pl.DataFrame
+    verdicts: list[str]
+    selections: tuple[Any, ...]
+    metric: Metric
+    seed: int
+    drop_invalid: bool
+    _results: Results = field(repr=False)
+    _tallies: Mapping[str, Tally] = field(repr=False)
+
+    @property
+    def complete(self) -> bool:
+        return self.cells["complete"].all() and self.floors["complete"].all()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._results.notes
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        everything = pl.concat([self.cells, self.floors])
+        return {
+            "scores": scores_table(self.cells, self.floors, self.metric),
+            "comparisons": comparisons_table(self.comparisons, everything, self.metric),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        labels = self.labels.partition_by("cell", as_dict=True, include_key=False)
+
+        def with_labels(cells: pl.DataFrame) -> list[dict[str, Any]]:
+            return [
+                row | {"labels": labels.get((row["id"],), pl.DataFrame()).to_dicts()}
+                for row in cells.to_dicts()
+            ]
+
+        selected = [selection.to_dict() for selection in self.selections]
+        return {
+            "complete": self.complete,
+            "metric": self.metric,
+            "verdicts": self.verdicts,
+            "notes": list(self.notes),
+            "cells": with_labels(self.cells),
+            "floors": with_labels(self.floors),
+            "comparisons": self.comparisons.to_dicts(),
+            **({"selected": selected} if selected else {}),
+        }
+
+
+def analyse(
+    results: Results,
+    *,
+    metric: Metric = "micro",
+    seed: int = 0,
+    selections: Sequence[Any] = (),
+    drop_invalid: bool = False,
+) -> Report:
+    """Score every cell, and compare those of the same corpus and split on `metric`.
+
+    With `drop_invalid`, pairs with an unknown label or a value that is not in the sentence are
+    dropped before anything is scored.
+    """
+    if metric not in METRICS:
+        raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(METRICS)}")
+    scoring = (
+        f"match:pairs-caseless|invalid:{'dropped' if drop_invalid else 'wrong'}"
+        f"|bootstrap:{RESAMPLES},{CONFIDENCE:.0%},seed={seed}"
+    )
+    rows: dict[str, dict[str, Any]] = {}
+    tallies: dict[str, Tally] = {}
+    labels, comparisons, verdicts = [pl.DataFrame(schema=LABELS)], [], []
+    for cells in cells_by_split(results):
+        ids = [cell.about["id"] for cell in cells]
+        for name, cell in zip(ids, cells, strict=True):
+            tallies[name], rows[name], by_label = measure(cell, drop_invalid)
+            rows[name]["signature"] = "|".join(filter(None, [cell.about["signature"], scoring]))
+            labels.append(by_label.select(pl.lit(name).alias("cell"), pl.all()))
+        answered = [name for name in ids if len(tallies[name])]
+        scored = []
+        for name, scores in zip(
+            answered, estimate([tallies[name] for name in answered], METRICS, seed), strict=True
+        ):
+            rows[name] |= score_columns(scores)
+            scored.append(Scored(rows[name], tallies[name], scores[metric]))
+        compared, best = compare(scored, metric, seed)
+        comparisons += compared
+        for model in dict.fromkeys(rows[name]["model"] for name in ids):
+            if model is not None:
+                verdicts.append(
+                    verdict(model, best.get(model), [rows[name] for name in ids], compared, metric)
+                )
+    frame = pl.DataFrame([{key: row.get(key) for key in SCORED_CELLS} for row in rows.values()], SCORED_CELLS)
+    return Report(
+        cells=frame.filter(pl.col("model").is_not_null()),
+        floors=frame.filter(pl.col("model").is_null()),
+        comparisons=pl.DataFrame(comparisons, COMPARISONS),
+        labels=pl.concat(labels),
+        verdicts=verdicts,
+        selections=tuple(selections),
+        metric=metric,
+        seed=seed,
+        drop_invalid=drop_invalid,
+        _results=results,
+        _tallies=tallies,
+    )

@@ -1,0 +1,99 @@
+"""Score one system's mentions, wherever they came from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .bootstrap import Interval, estimate
+from .counts import METRICS, percent
+from .matching import Match, Matched, label_numbers, label_scores, to_tally, with_keys
+from .results import MENTION
+from .table import Table
+
+MentionTuple = tuple[str, str, int | None, int | None]
+"""Label, value, start and end. The offsets are None for a value that has no place in the text."""
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """Scores run from 0 to 100, with 95% bootstrap intervals."""
+
+    match: Match
+    sentences: int
+    gold: int
+    predicted: int
+    correct: int
+    precision: float
+    recall: float
+    micro_f1: float
+    macro_f1: float
+    sentence_f1: float
+    micro_ci: Interval
+    macro_ci: Interval
+    sentence_ci: Interval
+    labels: pl.DataFrame
+
+    def to_dict(self) -> dict[str, Any]:
+        intervals = {f"{metric}_ci": list(vars(self)[f"{metric}_ci"]) for metric in METRICS}
+        return vars(self) | intervals | {"labels": self.labels.to_dicts()}
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        rows = [(metric, vars(self)[f"{metric}_f1"], *vars(self)[f"{metric}_ci"]) for metric in METRICS]
+        overall = pl.DataFrame(rows, ["average", "F1", "95% low", "95% high"], orient="row")
+        unit = "(label, value) pairs, ignoring case" if self.match == "pairs" else "labels and exact offsets"
+        note = f"Precision {self.precision:.2f}, recall {self.recall:.2f}. Matched by {unit}."
+        return {
+            "scores": Table(f"Scores on {self.sentences:,} sentences", overall, note),
+            "labels": Table("Scores by label", self.labels.rename({"f1": "F1"})),
+        }
+
+
+def score_mentions(
+    gold: Sequence[Iterable[MentionTuple]],
+    predicted: Sequence[Iterable[MentionTuple]],
+    *,
+    match: Match = "pairs",
+    seed: int = 0,
+) -> Score:
+    """Both arguments hold each sentence's mentions, as (label, value, start, end).
+
+    "pairs" matches sets of (label, value), ignoring letter case. "offsets" matches label, start and
+    end exactly, as conlleval does.
+    """
+    if match not in ("pairs", "offsets"):
+        raise ValueError(f"unknown match {match!r}: use pairs or offsets")
+    if len(gold) != len(predicted):
+        raise ValueError(f"there are {len(gold)} gold sentences but {len(predicted)} predicted ones")
+    if not gold:
+        raise ValueError("there are no sentences to score")
+    matched = Matched.of(_flat(predicted, match), _flat(gold, match))
+    counts, gold_labels = matched.counts(), label_numbers(matched.gold)
+    tally = to_tally(counts, np.arange(len(gold)), gold_labels)
+    (scores,) = estimate([tally], METRICS, seed)
+    correct, in_predicted, in_gold = tally.counts.sum(axis=0).tolist()
+    spellings = pl.concat([gold_labels, label_numbers(matched.predicted)]).unique("label_key", keep="first")
+    return Score(
+        match=match,
+        sentences=len(gold),
+        gold=in_gold,
+        predicted=in_predicted,
+        correct=correct,
+        precision=float(percent(correct, in_predicted)),
+        recall=float(percent(correct, in_gold)),
+        micro_f1=scores["micro"].value,
+        macro_f1=scores["macro"].value,
+        sentence_f1=scores["sentence"].value,
+        micro_ci=scores["micro"].interval(),
+        macro_ci=scores["macro"].interval(),
+        sentence_ci=scores["sentence"].interval(),
+        labels=label_scores(counts, spellings),
+    )
+
+
+def _flat(sentences: Sequence[Iterable[MentionTuple]], match: Match) -> pl.DataFrame:
+    rows = [(number, *mention) for number, mentions in enumerate(sentences) for mention in mentions]
+    return with_keys(pl.DataFrame(rows, {"sentence": pl.Int32, **MENTION.to_schema()}, orient="row"), match)

@@ -1,0 +1,93 @@
+"""The tables that every run has. They fit a terminal."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from .counts import Metric
+from .table import Table
+from .verdicts import METRIC_NAMES
+
+FLOOR = "no model"
+_SECTION = "run"
+
+
+def interval_text(column: str) -> pl.Expr:
+    def text(interval: Sequence[float]) -> str:
+        return f"[{interval[0]:z.1f}, {interval[1]:z.1f}]"
+
+    return pl.col(column).map_elements(text, return_dtype=pl.String)
+
+
+def marked_incomplete(name: pl.Expr) -> pl.Expr:
+    return pl.when("complete").then(name).otherwise(name + " (incomplete)")
+
+
+def with_floors(cells: pl.DataFrame, floors: pl.DataFrame) -> pl.DataFrame:
+    """Each model's cells and then the floors that copy from their examples, all with `owner`: that model."""
+    owners = cells.select("data", "split", "examples", owner="model").unique()
+    floors = floors.join(owners, on=["data", "split", "examples"], how="left")
+    return pl.concat(
+        [cells.with_columns(owner="model"), floors.with_columns(pl.col("owner").fill_null(FLOOR))]
+    )
+
+
+def scores_table(cells: pl.DataFrame, floors: pl.DataFrame, metric: Metric) -> Table:
+    rows = with_floors(cells, floors).sort(
+        "data", "split", "owner", pl.col("model").is_null(), -pl.col(f"{metric}_f1"), "name", nulls_last=True
+    )
+    asked = pl.when(pl.col("model").is_not_null())
+    scores = {name: pl.col(f"{name}_f1") for name in (metric, "micro", "macro", "sentence")}
+    frame = rows.select(
+        pl.format("{} on {} {}", "owner", "data", "split").alias(_SECTION),
+        marked_incomplete(pl.col("name")).alias("recipe"),
+        pl.col("sentences").alias("n"),
+        scores.pop(metric).alias(metric),
+        interval_text(f"{metric}_ci").alias("95% CI"),
+        *(score.alias("sent." if name == "sentence" else name) for name, score in scores.items()),
+        pl.col(f"cleaned_{metric}_f1").alias("cleaned"),
+        asked.then(100 * pl.col("valid_rate")).alias("valid%"),
+        asked.then(100 * pl.col("truncated_rate")).alias("cut%"),
+    )
+    note = (
+        "F1 over all pairs (micro), averaged over gold labels (macro) and averaged over sentences. "
+        f"Cleaned: {METRIC_NAMES[metric]} without unknown labels and values that are not in the sentence."
+    )
+    if len(floors):
+        note += " The floor asks no model: it copies the examples' values that occur in the sentence."
+    return _sectioned("Scores", frame, note)
+
+
+def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Metric) -> Table:
+    """`cells` holds the floors too."""
+    for side in "ab":
+        about = cells.select(pl.col("id").alias(side), pl.col("name", "model").name.suffix(f"_{side}"))
+        comparisons = comparisons.join(about, on=side, maintain_order="left")
+
+    def name(side: str) -> pl.Expr:
+        in_full = pl.format("{} {}", f"model_{side}", f"name_{side}")
+        return pl.when(kind="model").then(in_full).otherwise(f"name_{side}").alias(side)
+
+    # Pairs that differ in several ways at once are many, and say little.
+    shown = comparisons.filter((pl.col("kind") != "other") | (pl.len().over("model", "data", "split") <= 6))
+    frame = shown.sort("data", "split", "model", "kind", nulls_last=True, maintain_order=True).select(
+        pl.format("{} on {} {}", pl.col("model").fill_null("Best recipes"), "data", "split").alias(_SECTION),
+        name("a"),
+        name("b"),
+        pl.col("sentences").alias("n"),
+        pl.col("delta").alias("a - b"),
+        interval_text("ci").alias("95% CI"),
+        marked_incomplete(pl.when("significant").then(pl.lit("yes")).otherwise(pl.lit("no"))).alias(
+            "significant"
+        ),
+    )
+    note = "Paired bootstrap, pair by pair, on the sentences that both sides have."
+    if len(shown) < len(comparisons):
+        note += " Pairs that differ in several settings are left to the JSON and the exports."
+    return _sectioned(f"Differences in {METRIC_NAMES[metric]}", frame, note)
+
+
+def _sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:
+    if frame[_SECTION].n_unique() > 1:
+        return Table(title, frame, note, decimals=1, section=_SECTION)
+    return Table(": ".join([title, *frame[_SECTION].unique()]), frame.drop(_SECTION), note, decimals=1)

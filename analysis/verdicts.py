@@ -1,0 +1,90 @@
+"""One plain sentence for each model, corpus and split."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .counts import Metric
+
+METRIC_NAMES: Mapping[Metric, str] = {
+    "micro": "micro F1",
+    "macro": "macro F1",
+    "sentence": "mean sentence F1",
+}
+# Below this, bootstrap intervals are noticeably too narrow.
+_FEW_SENTENCES = 30
+
+Row = Mapping[str, Any]
+
+
+def listing(names: Sequence[str], conjunction: str = "or") -> str:
+    if len(names) > 4:
+        return f"{', '.join(names[:3])} {conjunction} {len(names) - 3} others"
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {conjunction} {names[-1]}"
+
+
+def verdict(
+    model: str, best: str | None, cells: Sequence[Row], comparisons: Sequence[Row], metric: Metric
+) -> str:
+    """From all cells, floors and comparisons of one corpus and split, and the model's best cell."""
+    own = [cell for cell in cells if cell["model"] == model]
+    subject = f"{model} on {own[0]['data']} {own[0]['split']}"
+    if failed := sum(cell["failed"] for cell in own):
+        subject += (
+            f" (incomplete: {failed:,} of {sum(cell['planned'] for cell in own):,} replies are missing)"
+        )
+    if best is None:
+        return f"{subject}: no replies, so no scores."
+    by_id = {cell["id"]: cell for cell in cells}
+    winner = by_id[best]
+    involved = [row for row in comparisons if best in (row["a"], row["b"]) and row["model"] == model]
+    clauses = [_against_rivals(winner, [row for row in involved if row["kind"] != "floor"], by_id, metric)]
+    clauses += [_against_floor(row) for row in involved if row["kind"] == "floor"]
+    clauses += _higher_floor(winner, cells, metric)
+    if (fewest := min(row["sentences"] for row in [winner, *involved])) < _FEW_SENTENCES:
+        clauses.append(f"with only {fewest} sentence{'s' * (fewest > 1)}, the intervals are unreliable")
+    return f"{subject}: {'; '.join(clauses)}."
+
+
+def _against_rivals(winner: Row, pairs: Sequence[Row], cells: Mapping[str, Row], metric: Metric) -> str:
+    score = f"{winner[f'{metric}_f1']:.1f} {METRIC_NAMES[metric]}"
+    if not pairs:
+        low, high = winner[f"{metric}_ci"]
+        return f"{winner['name']} scores {score} (95% interval {low:.1f} to {high:.1f})"
+    leads = sorted(
+        (pair["delta"], cells[pair["b"]]["name"], pair["simultaneous_significant"])
+        if pair["a"] == winner["id"]
+        else (-pair["delta"], cells[pair["a"]]["name"], pair["simultaneous_significant"])
+        for pair in pairs
+    )
+    if close := [name for lead, name, significant in leads if lead <= 0 or not significant]:
+        return (
+            f"{winner['name']} scores highest ({score}) but is not significantly better than {listing(close)}"
+        )
+    lead, second, _ = leads[0]
+    rivals = (
+        f"{second} ({lead:+.1f})" if len(leads) == 1 else f"every other recipe ({lead:+.1f} over {second})"
+    )
+    return f"{winner['name']} wins with {score}, significantly better than {rivals}"
+
+
+def _against_floor(pair: Row) -> str:
+    delta, significant = pair["delta"], pair["simultaneous_significant"]
+    if delta > 0 and significant:
+        return f"it beats the no-model floor by {delta:.1f}"
+    if delta > 0:
+        return f"it does not beat the no-model floor significantly ({delta:+.1f})"
+    return f"it does not beat the no-model floor ({delta:+.1f}{', significantly worse' * significant})"
+
+
+def _higher_floor(winner: Row, cells: Sequence[Row], metric: Metric) -> list[str]:
+    """The floor that copies from other examples than the winner's, if that is above the winner."""
+    column = f"{metric}_f1"
+    higher = [
+        (cell[column], cell["name"])
+        for cell in cells
+        if cell["model"] is None
+        and cell["examples"] != winner["examples"]
+        and cell["sentences"] == winner["sentences"]
+        and cell[column] > winner[column]
+    ]
+    return [f"{name}, with no model, scores {score:.1f}" for score, name in sorted(higher)[-1:]]
