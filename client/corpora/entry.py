@@ -20,3 +20,5 @@ class Entry:
     document: int | None = None
     """Equal for the sentences of one document in this file."""
     split: str | None = None
+    unplaced: tuple[tuple[str, str], ...] = ()
+    """Labels and values that `client extract` was given but did not find in the text."""

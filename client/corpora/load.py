@@ -45,7 +45,7 @@ def load_corpus(
     given = {split: Path(path) for split, path in zip(SPLITS, (train, dev, test), strict=True) if path}
     if source is None and not given:
         raise InputError("name a corpus, a folder or a file, or give train, dev or test files")
-    base = Parts({}, []) if source is None else read_source(source, reading, replaced=given)
+    base = Parts({}, []) if source is None else _read_source(source, reading, replaced=given)
     own = _read_splits({split: [path] for split, path in given.items()}, reading)
     splits = {**base.splits, **own.splits}
     notes = base.notes + own.notes
@@ -70,17 +70,40 @@ def load_corpus(
     return _corpus("+".join(names), source, _completed(Parts(splits, notes), seed), reading)
 
 
-def load_as_found(source: str | Path, reading: ReadOptions = DEFAULTS, seed: int = 0) -> Corpus:
-    """Like `load_corpus`, but data without splits stays whole, as one split."""
-    parts = read_source(source, reading)
-    if POOL in parts.splits:
-        parts = Parts({split_of(Path(source)) or POOL: parts.splits[POOL]}, parts.notes)
+def load_as_found(source: str | Path, reading: ReadOptions, seed: int, needed: str | None = None) -> Corpus:
+    """Like `load_corpus`, but data without splits stays whole, unless one of its splits is `needed`."""
+    parts = _read_source(source, reading)
+    own_split = split_of(Path(source))
+    if POOL in parts.splits and needed in (None, own_split):
+        parts = Parts({own_split or POOL: parts.splits[POOL]}, parts.notes)
     else:
-        parts = _completed(parts, seed)
+        parts = _completed(_pool_as_train(parts), seed)
+    if needed:
+        _require(parts, needed, source)
     return _corpus(_name(source), source, parts, reading)
 
 
-def read_source(source: str | Path, reading: ReadOptions, replaced: Collection[str] = ()) -> Parts:
+def read_split(source: str | Path, split: str | None, reading: ReadOptions) -> tuple[list[Entry], list[str]]:
+    """One split, test by default, or all of data that has no splits. With the notes on it."""
+    parts = _read_source(source, reading)
+    if POOL in parts.splits:
+        return parts.splits[POOL], parts.notes
+    return _require(parts, split or "test", source), parts.notes
+
+
+def _require(parts: Parts, split: str, source: str | Path) -> list[Entry]:
+    if split not in parts.splits:
+        raise InputError(f"{source} has no {split} split, only {' and '.join(parts.splits)}")
+    return parts.splits[split]
+
+
+def _pool_as_train(parts: Parts) -> Parts:
+    return Parts(
+        {"train" if split == POOL else split: each for split, each in parts.splits.items()}, parts.notes
+    )
+
+
+def _read_source(source: str | Path, reading: ReadOptions, replaced: Collection[str] = ()) -> Parts:
     """A named corpus with its fixed splits, or a path with those that it has."""
     if _is_name(source):
         return _read_named(str(source), reading, replaced)
@@ -116,11 +139,10 @@ def _read_named(name: str, reading: ReadOptions, replaced: Collection[str]) -> P
         else replace(named.reading, keep_labels=reading.keep_labels or named.reading.keep_labels)
     )
     parts = _read_splits(files, options)
-    splits = {"train" if split == POOL else split: entries for split, entries in parts.splits.items()}
     # What readers remark on in the published files is the same on every run, and is in the manual.
     notes = [terms_of(name), *named.notes, *notes, *(parts.notes if name == "media" else [])]
     skipped = [split for split in replaced if split in named.files and split not in files]
-    return _completed(Parts(splits, notes), _NAMED_SEED, named.dev_size, skipped)
+    return _completed(_pool_as_train(Parts(parts.splits, notes)), _NAMED_SEED, named.dev_size, skipped)
 
 
 def _read_splits(files: Mapping[str, Sequence[Path]], options: ReadOptions) -> Parts:

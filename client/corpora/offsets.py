@@ -1,5 +1,6 @@
 """Spans that a file gives as offsets: checked against the text, and counted in code points."""
 
+import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
@@ -9,6 +10,7 @@ from ..sentence import Sentence, Span
 from .files import MAX_LINE, BadRow, InputFile, excerpt
 from .options import Offsets
 
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _FIRST_UNSPACED = "\u0e00"  # Thai. Scripts from here on may have no spaces, or attach particles to names.
 
 
@@ -27,6 +29,13 @@ def from_utf16(text: str) -> Callable[[int], int]:
     wide = [at for at, character in enumerate(text) if character > "\uffff"]
     units = [at + earlier for earlier, at in enumerate(wide)]
     return lambda offset: offset - bisect_left(units, offset)
+
+
+def checked_label(label: object) -> str:
+    """Labels go into prompts, grammars and tables, where a control character would break a line."""
+    if not isinstance(label, str) or not label.strip() or _CONTROL.search(label.strip()):
+        raise BadRow(f"a label must be a name on one line, but found {excerpt(label)}")
+    return label.strip()
 
 
 def same_words(first: str, second: str) -> bool:
@@ -72,6 +81,7 @@ def tidy_sentence(text: str, spans: Iterable[Span], file: InputFile, line: int) 
             raise BadRow("the text holds half of an emoji (a lone surrogate)") from None
     kept: set[Span] = set()
     for span in spans:
+        checked_label(span.label)
         value = text[span.start : span.end]
         if value != value.strip() or not value:
             if not value.strip():

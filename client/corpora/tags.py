@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ..sentence import Sentence, Span
 from .files import MAX_LINE, BadRow, excerpt
+from .offsets import checked_label
 
 OUTSIDE = frozenset({"O", "o", "null", "NULL", "_"})
 _PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)|([bieslum])-(\S.*)")
@@ -104,4 +105,4 @@ class TagReader:
         if len(self._first_of_spelling) > 1:
             other = next(iter(self._first_of_spelling.values()))
             raise BadRow(f"the tag {excerpt(tag)} is not written like the earlier tag {excerpt(other)}")
-        return _POSITIONS.get(position, position), label
+        return _POSITIONS.get(position, position), checked_label(label)

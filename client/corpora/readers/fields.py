@@ -13,7 +13,7 @@ from ..tables import field_key
 from ..tags import TagReader, is_tag
 from .cells import as_list
 from .inline import OPENING, marked_entry
-from .span_lists import claims
+from .span_lists import claims, unplaced_pairs
 
 Record = dict[str, Any]
 
@@ -160,7 +160,8 @@ def _from_offsets(
     if span_field not in record:
         file.note(line, f"rows without {excerpt(span_field)} were read as having no spans")
     spans = placed(text, claims(as_list(record.get(span_field))), options.offsets)
-    return Entry(tidy_sentence(text, spans, file, line), file.name, line, split=split)
+    unplaced = unplaced_pairs(as_list(record.get("unplaced")))
+    return Entry(tidy_sentence(text, spans, file, line), file.name, line, split=split, unplaced=unplaced)
 
 
 def _from_tags(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..files import BadRow, excerpt
-from ..offsets import Claim
+from ..offsets import Claim, checked_label
 
 _START = ("start", "start_offset", "start_char", "begin", "startoffset")
 _END = ("end", "end_offset", "end_char", "endoffset")
@@ -28,8 +28,15 @@ def claims(items: list[Any]) -> list[Claim]:
         if start is None or end is None or (not labels and labels != 0):
             raise BadRow(f"a span needs a start, an end and a label, but found {excerpt(item)}")
         for label in labels if isinstance(labels, list) else [labels]:
-            found.append(Claim(_offset(start), _offset(end), _label(label), quote))
+            found.append(Claim(_offset(start), _offset(end), checked_label(label), quote))
     return found
+
+
+def unplaced_pairs(items: list[Any]) -> tuple[tuple[str, str], ...]:
+    for item in items:
+        if not (isinstance(item, dict) and isinstance(item.get("value"), str)):
+            raise BadRow(f"an unplaced value needs a label and a value, but found {excerpt(item)}")
+    return tuple((checked_label(item.get("label")), item["value"]) for item in items)
 
 
 def _offset(value: Any) -> int:
@@ -40,9 +47,3 @@ def _offset(value: Any) -> int:
     ):
         return int(value)
     raise BadRow(f"the offset {excerpt(value)} is not a whole number")
-
-
-def _label(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip().isprintable() or not value.strip():
-        raise BadRow(f"a label must be a name on one line, but found {excerpt(value)}")
-    return value.strip()

@@ -1,0 +1,38 @@
+"""`client data`"""
+
+import json
+
+import click
+
+from ..corpora import ReadOptions
+from .read_options import read_options
+
+
+@click.command()
+@click.argument("source", metavar="[NAME|PATH]", required=False)
+@click.option("--split", type=click.Choice(["train", "dev", "test"]), help="Only this split.")
+@click.option("--seed", default=0, show_default=True, help="Of the splits carved from your own data.")
+@click.option("--json", "as_json", is_flag=True, help="Print the counts as one JSON object.")
+@click.option("--jsonl", is_flag=True, help="Print the sentences in the native format.")
+@read_options
+def data(
+    source: str | None, split: str | None, seed: int, as_json: bool, jsonl: bool, reading: ReadOptions
+) -> None:
+    """List the named corpora, or show what a corpus, folder or file holds."""
+    from rich.console import Console
+
+    from ..corpora import display, native, summary
+    from ..corpora.load import load_as_found
+
+    if jsonl and (as_json or source is None):
+        raise click.UsageError("--jsonl needs a corpus or a path, and cannot go with --json")
+    if source is None:
+        listing = summary.list_corpora()
+        return click.echo(json.dumps(listing)) if as_json else Console().print(display.catalog(listing))
+    corpus = load_as_found(source, reading, seed, split)
+    if jsonl:
+        for note in corpus.notes:
+            click.echo(display.printable(note), err=True)
+        return click.get_binary_stream("stdout").writelines(native.native_lines(corpus, split))
+    counts = summary.summarise(corpus, split)
+    return click.echo(json.dumps(counts)) if as_json else Console().print(display.overview(corpus, counts))
