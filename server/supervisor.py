@@ -5,6 +5,7 @@ watches its parent's pid: PR_SET_PDEATHSIG is Linux's alone and fires when a thr
 stays open in any process that the owner forks.
 """
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -15,12 +16,17 @@ from contextlib import suppress
 import psutil
 
 _POLL_SECONDS = 0.05
-_GRACE_SECONDS = 5
+_GRACE_SECONDS = 2
+_RELEASE_SECONDS = 30
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def supervise(owner: int, command: list[str]) -> int:
     stop_requests: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stop_requests.append(number))
+    if sys.platform == "linux":
+        # The workers of a crashed engine become our children, even those that left the session.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     try:
         child = subprocess.Popen(command)
     except OSError as error:
@@ -28,7 +34,7 @@ def supervise(owner: int, command: list[str]) -> int:
     while child.poll() is None and os.getppid() == owner and not stop_requests:
         time.sleep(_POLL_SECONDS)
 
-    # Listed first: a worker in a session of its own cannot be traced once its parent has gone.
+    # Listed first: on macOS a worker that left the session cannot be traced once its parent has gone.
     started = _descendants()
     child.terminate()
     with suppress(subprocess.TimeoutExpired):
@@ -39,7 +45,7 @@ def supervise(owner: int, command: list[str]) -> int:
             process.kill()
     status = child.wait()
     # The next model needs the GPU memory, which is freed only once the workers have gone.
-    deadline = time.monotonic() + _GRACE_SECONDS
+    deadline = time.monotonic() + _RELEASE_SECONDS
     while any(map(_is_alive, started)) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
     return status if status >= 0 else 128 - status
