@@ -1,9 +1,25 @@
 """Predictions in; scores, intervals, selection and the report out. Nothing here uses the network."""
 
 from .counts import Metric
+from .race import Round, race_round
 from .report import Report, analyse
 from .results import Results
 from .scoring import Score, score_mentions
+from .selection import Selection, Strategy, choose, slice_size
 from .table import Table
 
-__all__ = ["Metric", "Report", "Results", "Score", "Table", "analyse", "score_mentions"]
+__all__ = [
+    "Metric",
+    "Report",
+    "Results",
+    "Round",
+    "Score",
+    "Selection",
+    "Strategy",
+    "Table",
+    "analyse",
+    "choose",
+    "race_round",
+    "score_mentions",
+    "slice_size",
+]

@@ -26,10 +26,11 @@ class Estimate:
     sentences: int
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.draws - other.draws, self.sentences)
+        sentences = min(self.sentences, other.sentences)
+        return Estimate(self.value - other.value, self.draws - other.draws, sentences)
 
-    def interval(self) -> Interval:
-        low, high = np.quantile(self.draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    def interval(self, confidence: float = CONFIDENCE) -> Interval:
+        low, high = np.quantile(self.draws, [(1 - confidence) / 2, (1 + confidence) / 2])
         return float(low), float(high)
 
     def is_significant(self, interval: Interval) -> bool:
@@ -48,6 +49,11 @@ def resample_weights(sentences: int, seed: int, resamples: int = RESAMPLES) -> I
         yield weights
 
 
+def centred(draws: Floats, value: float, metric: Metric) -> Floats:
+    """Resamples lose rare labels, which can shift every draw of macro F1 to one side of its value."""
+    return draws + (value - float(draws.mean())) if metric == "macro" else draws
+
+
 def estimate(
     tallies: Sequence[Tally], metrics: Sequence[Metric], seed: int, resamples: int = RESAMPLES
 ) -> list[dict[Metric, Estimate]]:
@@ -63,22 +69,21 @@ def estimate(
         for metric, score, parts in zip(metrics, scorers, zip(*blocks, strict=True), strict=True):
             values = score(np.ones((1, size), np.float32))[0]
             for number, value, draws in zip(numbers, values, np.vstack(parts).T.copy(), strict=True):
-                # Resamples lose rare labels, which can shift every draw to one side of the score.
-                centred = np.clip(draws - draws.mean() + value, 0, 100) if metric == "macro" else draws
-                estimates[number][metric] = Estimate(float(value), centred, size)
+                draws = centred(draws, value, metric).clip(0, 100)
+                estimates[number][metric] = Estimate(float(value), draws, size)
     return estimates
 
 
-def simultaneous_intervals(differences: Sequence[Estimate]) -> list[Interval]:
+def simultaneous_intervals(differences: Sequence[Estimate], confidence: float = CONFIDENCE) -> list[Interval]:
     """Intervals that all hold at once (max-t). None is narrower than its pair-by-pair interval."""
     if len(differences) < 2:
-        return [difference.interval() for difference in differences]
+        return [difference.interval(confidence) for difference in differences]
     errors = np.stack([difference.draws - difference.value for difference in differences])
     spreads = errors.std(axis=1)
     varying = spreads > 1e-9
     largest = (np.abs(errors[varying]) / spreads[varying, None]).max(axis=0, initial=0)
     intervals = []
-    for difference, margin in zip(differences, np.quantile(largest, CONFIDENCE) * spreads, strict=True):
-        low, high = difference.interval()
+    for difference, margin in zip(differences, np.quantile(largest, confidence) * spreads, strict=True):
+        low, high = difference.interval(confidence)
         intervals.append((min(low, difference.value - margin), max(high, difference.value + margin)))
     return [(float(low), float(high)) for low, high in intervals]

@@ -1,6 +1,6 @@
 """From stored predictions to everything that is said about them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,12 +9,13 @@ import polars as pl
 
 from .bootstrap import CONFIDENCE, RESAMPLES, estimate
 from .cells import SCORED_CELLS, cells_by_split, measure, score_columns
-from .comparisons import COMPARISONS, Scored, compare
+from .comparisons import COMPARISONS, Row, Scored, compare
 from .counts import METRICS, Metric, Tally
 from .results import Results
-from .summary_tables import comparisons_table, scores_table
+from .selection import Selection
+from .summary_tables import comparisons_table, scores_table, selection_table
 from .table import Table
-from .verdicts import verdict
+from .verdicts import verdict, with_caveats
 
 LABELS = pl.Schema(
     {
@@ -34,7 +35,7 @@ class Report:
     comparisons: pl.DataFrame
     labels: pl.DataFrame
     verdicts: list[str]
-    selections: tuple[Any, ...]
+    selections: tuple[Selection, ...]
     metric: Metric
     seed: int
     drop_invalid: bool
@@ -55,6 +56,7 @@ class Report:
         return {
             "scores": scores_table(self.cells, self.floors, self.metric),
             "comparisons": comparisons_table(self.comparisons, everything, self.metric),
+            **({"selection": selection_table(self.selections)} if self.selections else {}),
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -85,7 +87,7 @@ def analyse(
     *,
     metric: Metric = "micro",
     seed: int = 0,
-    selections: Sequence[Any] = (),
+    selections: Sequence[Selection] = (),
     drop_invalid: bool = False,
 ) -> Report:
     """Score every cell, and compare those of the same corpus and split on `metric`.
@@ -101,7 +103,9 @@ def analyse(
     )
     rows: dict[str, dict[str, Any]] = {}
     tallies: dict[str, Tally] = {}
-    labels, comparisons, verdicts = [pl.DataFrame(schema=LABELS)], [], []
+    labels = [pl.DataFrame(schema=LABELS)]
+    comparisons: list[Row] = []
+    verdicts: list[str] = []
     for cells in cells_by_split(results):
         ids = [cell.about["id"] for cell in cells]
         for name, cell in zip(ids, cells, strict=True):
@@ -117,11 +121,7 @@ def analyse(
             scored.append(Scored(rows[name], tallies[name], scores[metric]))
         compared, best = compare(scored, metric, seed)
         comparisons += compared
-        for model in dict.fromkeys(rows[name]["model"] for name in ids):
-            if model is not None:
-                verdicts.append(
-                    verdict(model, best.get(model), [rows[name] for name in ids], compared, metric)
-                )
+        verdicts += _verdicts([rows[name] for name in ids], compared, best, selections, metric)
     frame = pl.DataFrame([{key: row.get(key) for key in SCORED_CELLS} for row in rows.values()], SCORED_CELLS)
     return Report(
         cells=frame.filter(pl.col("model").is_not_null()),
@@ -136,3 +136,26 @@ def analyse(
         _results=results,
         _tallies=tallies,
     )
+
+
+def _verdicts(
+    cells: Sequence[Row],
+    comparisons: Sequence[Row],
+    best: Mapping[str, str],
+    selections: Sequence[Selection],
+    metric: Metric,
+) -> Iterator[str]:
+    """For one corpus and split. Where a selection was made on these very cells, it names the winner."""
+    for model in dict.fromkeys(cell["model"] for cell in cells if cell["model"] is not None):
+        own = [cell for cell in cells if cell["model"] == model]
+        sizes = {cell["id"]: cell["sentences"] for cell in own}
+        made_here = [
+            selection
+            for selection in selections
+            if selection.metric == metric
+            and sizes == {each.cell: each.sentences for each in selection.candidates}
+        ]
+        if made_here and all(cell["complete"] for cell in own):
+            yield with_caveats(made_here[-1].summary, made_here[-1].winner.cell, cells, comparisons, metric)
+        else:
+            yield verdict(model, best.get(model), cells, comparisons, metric)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from .counts import Metric
+from .selection import Selection
 from .table import Table
 from .verdicts import METRIC_NAMES
 
@@ -85,6 +86,26 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
     if len(shown) < len(comparisons):
         note += " Pairs that differ in several settings are left to the JSON and the exports."
     return _sectioned(f"Differences in {METRIC_NAMES[metric]}", frame, note)
+
+
+def selection_table(selections: Sequence[Selection]) -> Table:
+    rows = [
+        {
+            _SECTION: f"{each.model} on {each.data} {each.split}{'' if each.complete else ' (incomplete)'}",
+            "candidate": candidate.name,
+            "n": candidate.sentences,
+            "F1": candidate.f1,
+            "to winner": candidate.delta,
+            "best%": 100 * candidate.chance_best,
+            "loss": candidate.expected_loss,
+            "tokens": candidate.tokens_per_sentence,
+            "outcome": "chosen" if candidate is each.winner else "tied" if candidate.tied else "worse",
+        }
+        for each in selections
+        for candidate in each.candidates
+    ]
+    note = "Best%: the chance of being best. Loss: the F1 that choosing it is expected to lose."
+    return _sectioned("Selection", pl.DataFrame(rows, infer_schema_length=None), note)
 
 
 def _sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:

@@ -29,20 +29,29 @@ def verdict(
     own = [cell for cell in cells if cell["model"] == model]
     subject = f"{model} on {own[0]['data']} {own[0]['split']}"
     if failed := sum(cell["failed"] for cell in own):
-        subject += (
-            f" (incomplete: {failed:,} of {sum(cell['planned'] for cell in own):,} replies are missing)"
-        )
+        planned = sum(cell["planned"] for cell in own)
+        subject += f" (incomplete: {failed:,} of {planned:,} replies are missing)"
     if best is None:
         return f"{subject}: no replies, so no scores."
     by_id = {cell["id"]: cell for cell in cells}
-    winner = by_id[best]
-    involved = [row for row in comparisons if best in (row["a"], row["b"]) and row["model"] == model]
-    clauses = [_against_rivals(winner, [row for row in involved if row["kind"] != "floor"], by_id, metric)]
-    clauses += [_against_floor(row) for row in involved if row["kind"] == "floor"]
+    pairs = [
+        row for row in comparisons if best in (row["a"], row["b"]) and row["kind"] not in ("floor", "model")
+    ]
+    outcome = _against_rivals(by_id[best], pairs, by_id, metric)
+    return with_caveats(f"{subject}: {outcome}", best, cells, comparisons, metric)
+
+
+def with_caveats(
+    outcome: str, best: str, cells: Sequence[Row], comparisons: Sequence[Row], metric: Metric
+) -> str:
+    """Finish a sentence about a winning cell with how it stands to the floors, and how little was seen."""
+    winner = next(cell for cell in cells if cell["id"] == best)
+    pairs = [row for row in comparisons if best in (row["a"], row["b"]) and row["kind"] != "model"]
+    clauses = [_against_floor(row) for row in pairs if row["kind"] == "floor"]
     clauses += _higher_floor(winner, cells, metric)
-    if (fewest := min(row["sentences"] for row in [winner, *involved])) < _FEW_SENTENCES:
+    if (fewest := min(row["sentences"] for row in [winner, *pairs])) < _FEW_SENTENCES:
         clauses.append(f"with only {fewest} sentence{'s' * (fewest > 1)}, the intervals are unreliable")
-    return f"{subject}: {'; '.join(clauses)}."
+    return f"{'; '.join([outcome.removesuffix('.'), *clauses])}."
 
 
 def _against_rivals(winner: Row, pairs: Sequence[Row], cells: Mapping[str, Row], metric: Metric) -> str:

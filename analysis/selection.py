@@ -1,0 +1,211 @@
+"""Pick the candidate that is best on dev, and say how sure that is."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from .bootstrap import CONFIDENCE, Estimate, centred, resample_weights, simultaneous_intervals
+from .cells import Cell, cells_by_split
+from .counts import Floats, Metric, Tally, f1, on_shared, scorer
+from .results import Results
+from .verdicts import METRIC_NAMES, listing
+
+Strategy = Literal["max-on-dev", "race"]
+
+SMALLEST_SLICE = 100
+RACE_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Candidate:
+    cell: str
+    recipe: str
+    name: str
+    format: str
+    decoding: str
+    retrieval: str
+    sentences: int
+    f1: float
+    """On its own sentences, which are fewer if a race dropped it."""
+    delta: float
+    """Its F1 minus the winner's, on the sentences that both have."""
+    chance_best: float
+    expected_loss: float
+    """The F1 that choosing it is expected to lose to the candidate that is really best."""
+    tied: bool
+    """It is the winner, or cannot be told apart from the winner."""
+    tokens_per_sentence: float | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The choice for one model and corpus."""
+
+    model: str
+    data: str
+    split: str
+    strategy: Strategy
+    metric: Metric
+    complete: bool
+    candidates: tuple[Candidate, ...]
+    """Those that have predictions, with the winner first."""
+
+    @property
+    def winner(self) -> Candidate:
+        return self.candidates[0]
+
+    @property
+    def tie(self) -> bool:
+        return any(candidate.tied for candidate in self.candidates[1:])
+
+    @property
+    def cheapest(self) -> Candidate | None:
+        """Among the winner and those tied with it. None if the server did not count tokens."""
+        priced = [each for each in self.candidates if each.tied and each.tokens_per_sentence is not None]
+        return min(priced, key=lambda candidate: candidate.tokens_per_sentence or 0, default=None)
+
+    @property
+    def summary(self) -> str:
+        winner, rivals = self.winner, self.candidates[1:]
+        text = (
+            f"{self.model} on {self.data}{'' if self.complete else ' (incomplete)'}: chose {winner.name} "
+            f"({winner.f1:.1f} {METRIC_NAMES[self.metric]} on {winner.sentences:,} {self.split} sentences)"
+        )
+        if not rivals:
+            return f"{text}, the only candidate."
+        chance = f"{winner.chance_best:.0%}" if winner.chance_best < 0.995 else "over 99%"
+        text += f"; its chance of being best is {chance}, and the expected loss {winner.expected_loss:.2f} F1"
+        if not self.tie:
+            return f"{text}; it is significantly better than every other candidate."
+        text += f"; it cannot be told apart from {listing([rival.name for rival in rivals if rival.tied])}"
+        if cheapest := self.cheapest:
+            text += f"; the cheapest of them is {cheapest.name}"
+            text += f" ({cheapest.tokens_per_sentence:,.0f} tokens a sentence)"
+        return f"{text}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """The winner's keys stand at the top level."""
+        winner = {key: value for key, value in asdict(self.winner).items() if key not in ("delta", "tied")}
+        return {
+            **asdict(self),
+            **winner,
+            "candidates": [asdict(candidate) for candidate in self.candidates],
+            "requests": sum(candidate.sentences for candidate in self.candidates),
+            "tie": self.tie,
+            "cheapest": self.cheapest and self.cheapest.cell,
+            "summary": self.summary,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Selection":
+        about = {key: stored[key] for key in ("model", "data", "split", "strategy", "metric", "complete")}
+        return cls(**about, candidates=tuple(Candidate(**each) for each in stored["candidates"]))
+
+
+def slice_size(dev_size: int, fraction: float = 0.2) -> int:
+    """How many dev sentences to score: the fraction, but at least 100 where dev has that many."""
+    if not 0 < fraction <= 1:
+        raise ValueError(f"the dev fraction must be above 0 and at most 1, not {fraction}")
+    return min(dev_size, max(SMALLEST_SLICE, math.ceil(round(dev_size * fraction, 6))))
+
+
+def candidates_of(results: Results, drop_invalid: bool) -> tuple[list[Cell], list[Tally]]:
+    """The cells that may be chosen from. Floors and test cells are never among them."""
+    cells = results.cells.filter(pl.col("model").is_not_null(), pl.col("split") != "test")
+    if (found := cells.n_unique(["model", "data", "split"])) != 1:
+        raise ValueError(
+            f"choosing needs the dev cells of one model on one corpus, but got {found} such sets"
+        )
+    (candidates,) = cells_by_split(Results(cells, results.sentences, results.predictions))
+    # Cheapest first, since the first of equal scores wins.
+    candidates.sort(key=lambda cell: cell.tokens_per_sentence() or 0)
+    return candidates, [cell.tally(cell.match(drop_invalid).counts()) for cell in candidates]
+
+
+def leader(tallies: Sequence[Tally], metric: Metric, strategy: Strategy) -> int:
+    """The position of the best tally, among those that a race has not dropped."""
+    fewest = max(map(len, tallies)) if strategy == "race" else 1
+    finalists = [number for number, tally in enumerate(tallies) if len(tally) >= fewest]
+    shared = on_shared([tallies[number] for number in finalists])
+    if not len(shared[0]):
+        raise ValueError("no dev sentence has a reply from every candidate")
+    return finalists[int(f1(shared, metric).argmax())]
+
+
+def choose(
+    results: Results,
+    *,
+    metric: Metric = "micro",
+    seed: int = 0,
+    strategy: Strategy = "max-on-dev",
+    drop_invalid: bool = False,
+) -> Selection:
+    """The best of one model's dev cells on one corpus. For a race, call it once `race_round` gives None."""
+    asked, counted = candidates_of(results, drop_invalid)
+    cells, tallies = [cell for cell in asked if len(cell.predictions)], list(filter(len, counted))
+    if not cells:
+        raise ValueError("no candidate has a reply to choose by")
+    best = leader(tallies, metric, strategy)
+    deltas = _deltas_from(tallies[best], tallies, metric, seed)
+    draws = np.stack([delta.draws for delta in deltas])
+    on_top = draws == draws.max(axis=0)
+    # A race may have stopped at any of its rounds, so each gets a share of the error rate.
+    confidence = 1 - (1 - CONFIDENCE) / (RACE_ROUNDS if strategy == "race" else 1)
+    worse = _significantly_worse(deltas, best, confidence)
+    candidates = [
+        Candidate(
+            cell=cell.about["id"],
+            **{key: cell.about[key] for key in ("recipe", "name", "format", "decoding", "retrieval")},
+            sentences=len(tallies[number]),
+            f1=float(f1([tallies[number]], metric)[0]),
+            delta=deltas[number].value,
+            chance_best=float((on_top[number] / on_top.sum(axis=0)).mean()),
+            expected_loss=float((draws.max(axis=0) - draws[number]).mean()),
+            tied=number not in worse,
+            tokens_per_sentence=cell.tokens_per_sentence(),
+        )
+        for number, cell in enumerate(cells)
+    ]
+    winner = candidates.pop(best)
+    return Selection(
+        **{key: cells[0].about[key] for key in ("model", "data", "split")},
+        strategy=strategy,
+        metric=metric,
+        complete=all(len(cell.predictions) >= cell.about["planned"] for cell in asked),
+        candidates=(winner, *sorted(candidates, key=lambda each: (-each.sentences, -each.delta))),
+    )
+
+
+def _deltas_from(winner: Tally, tallies: Sequence[Tally], metric: Metric, seed: int) -> list[Estimate]:
+    """Each tally minus the winner, on their shared sentences within joint resamples of the winner's."""
+    pairs = [on_shared([tally, winner]) for tally in tallies]
+    scorers = [(scorer(pair, metric), np.isin(winner.sentences, pair[0].sentences)) for pair in pairs]
+
+    def deltas(weights: Floats) -> Floats:
+        scores = np.stack([score(weights[:, shared]) for score, shared in scorers])
+        differences: Floats = scores[..., 0] - scores[..., 1]
+        return differences
+
+    values = deltas(np.ones((1, len(winner)), np.float32))[:, 0]
+    draws = np.hstack([deltas(weights) for weights in resample_weights(len(winner), seed)])
+    return [
+        Estimate(float(value), centred(row, value, metric), len(pair[0]))
+        for value, row, pair in zip(values, draws, pairs, strict=True)
+    ]
+
+
+def _significantly_worse(deltas: Sequence[Estimate], best: int, confidence: float) -> set[int]:
+    # Any candidate might have won, so the family is all pairs, not only the winner's.
+    pairs = list(combinations([best, *(number for number in range(len(deltas)) if number != best)], 2))
+    leads = [deltas[a] - deltas[b] for a, b in pairs]
+    intervals = simultaneous_intervals(leads, confidence)
+    return {
+        b
+        for (a, b), lead, interval in zip(pairs, leads, intervals, strict=True)
+        if a == best and lead.value > 0 and lead.is_significant(interval)
+    }

@@ -1,0 +1,129 @@
+import json
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from slotbench.analysis import Selection, analyse, choose, race_round, slice_size
+
+
+def dev_study(study, size=300, **accuracies):
+    built = study().random_corpus(size, split="dev")
+    for name, accuracy in accuracies.items():
+        built.system(name, accuracy, split="dev")
+    return built
+
+
+@pytest.mark.parametrize(
+    ("dev_size", "fraction", "size"),
+    [(700, 0.2, 140), (300, 0.2, 100), (60, 0.2, 60), (3000, 0.07, 210), (9, 1, 9)],
+)
+def test_a_slice_is_the_fraction_but_not_tiny(dev_size, fraction, size):
+    assert slice_size(dev_size, fraction) == size
+
+
+@pytest.mark.parametrize("fraction", [0, -0.1, 20, float("nan")])
+def test_a_fraction_outside_0_to_1_is_refused(fraction):
+    with pytest.raises(ValueError, match="dev fraction"):
+        slice_size(500, fraction)
+
+
+@pytest.mark.parametrize("metric", ["micro", "macro", "sentence"])
+def test_a_clear_winner_is_named_with_confidence(study, metric):
+    results = dev_study(study, json=0.6, kv=0.9, xml=0.5).results()
+    selection = choose(results, metric=metric)
+    assert (selection.winner.format, selection.tie) == ("kv", False)
+    assert selection.winner.chance_best > 0.99
+    assert selection.winner.expected_loss < 0.01
+    assert selection.winner.f1 == analyse(results).cells[f"{metric}_f1"].max()
+    assert "significantly better" in selection.summary
+
+
+def test_a_near_tie_picks_the_best_and_names_the_cheapest(study):
+    built = study().corpus([(f"to x{n}", [("city", f"x{n}")]) for n in range(100)], split="dev")
+    for name, right, tokens in [("json", range(71), 200), ("kv", range(10, 80), 120), ("xml", range(10), 50)]:
+        answers = [[("city", f"x{n}" if n in right else "to")] for n in range(100)]
+        built.cell(name, answers, split="dev", tokens=tokens)
+    selection = choose(built.results())
+    assert (selection.winner.name, selection.tie, selection.cheapest.name) == ("json", True, "kv")
+    # The lead is 1 with a standard error of 4.36; these are the normal distribution's figures for that.
+    assert selection.winner.chance_best == pytest.approx(0.59, abs=0.04)
+    assert selection.winner.expected_loss == pytest.approx(1.28, abs=0.15)
+    assert sum(candidate.chance_best for candidate in selection.candidates) == pytest.approx(1)
+    assert "cannot be told apart from kv; the cheapest of them is kv" in selection.summary
+
+
+def test_equal_scores_go_to_the_cheaper_candidate(study):
+    built = study().corpus([("to Oslo", [("city", "Oslo")])] * 20, split="dev")
+    built.cell("json", [[("city", "Oslo")]] * 20, split="dev", tokens=200)
+    built.cell("xml", [[("city", "Oslo")]] * 20, split="dev", tokens=150)
+    selection = choose(built.results())
+    assert (selection.winner.name, selection.winner.chance_best, selection.tie) == ("xml", 0.5, True)
+
+
+def test_neither_test_nor_the_floor_is_chosen_from(study):
+    built = dev_study(study, json=0.8, kv=0.6).system("floor", 1, model=None, split="dev")
+    on_dev = choose(built.results())
+    results = built.random_corpus(50).system("json", 0.1).system("kv", 1).results()
+    assert choose(results) == on_dev
+    assert on_dev.winner.name == "json"
+    with pytest.raises(ValueError, match="dev cells"):
+        choose(replace(results, cells=results.cells.filter(split="test")))
+
+
+def test_a_selection_survives_json_and_reaches_the_report(study):
+    results = dev_study(study, json=0.8, kv=0.7).results()
+    selection = choose(results)
+    stored = json.loads(json.dumps(selection.to_dict(), allow_nan=False))
+    assert Selection.from_dict(stored) == selection
+    assert {"model", "data", "recipe", "format", "decoding", "tie", "cell"} <= stored.keys()
+    report = analyse(results, selections=[selection])
+    assert report.to_dict()["selected"] == [stored]
+    assert report.tables["selection"].frame["outcome"][0] == "chosen"
+    assert report.verdicts[0].startswith(selection.summary.rstrip("."))
+    assert "selected" not in analyse(results).to_dict()
+
+
+def test_a_choice_from_missing_replies_says_so(study):
+    built = dev_study(study, json=0.8).system("kv", 0.7, split="dev", answered=range(100))
+    selection = choose(built.system("xml", 0.9, split="dev", answered=[]).results())
+    assert not selection.complete
+    assert "incomplete" in selection.summary
+
+
+def run_race(results, dev_size):
+    """Drive the stepper as a client does, with every reply at hand."""
+    reached, rounds = dict.fromkeys(results.cells["id"], 0), []
+    while True:
+        asked = results.predictions.filter(pl.col("sentence") < pl.col("cell").replace_strict(reached))
+        cells = results.cells.with_columns(planned=pl.col("id").replace_strict(reached))
+        so_far = replace(results, cells=cells, predictions=asked)
+        if not (step := race_round(so_far, dev_size)):
+            return so_far, rounds
+        assert all(reached[cell] < step.sentences <= dev_size for cell in step.cells)
+        reached |= dict.fromkeys(step.cells, step.sentences)
+        rounds.append(step)
+
+
+def test_a_race_drops_the_hopeless_and_keeps_to_its_budget(study):
+    so_far, rounds = run_race(dev_study(study, 1000, json=0.8, kv=0.8, xml=0.4).results(), 1000)
+    assert [len(step.cells) for step in rounds[:2]] == [3, 2]
+    assert len(rounds) <= 8
+    selection = choose(so_far, strategy="race")
+    assert selection.to_dict()["requests"] == len(so_far.predictions) <= 0.4 * 3 * 1000
+    assert selection.complete
+    assert selection.winner.sentences == rounds[-1].sentences
+    dropped = selection.candidates[-1]
+    assert (dropped.name, dropped.sentences, dropped.tied) == ("xml", 50, False)
+
+
+def test_a_race_with_a_clear_winner_ends_at_once(study):
+    so_far, rounds = run_race(dev_study(study, 1000, json=0.4, kv=0.95).results(), 1000)
+    assert len(rounds) == 1
+    assert choose(so_far, strategy="race").winner.name == "kv"
+
+
+@pytest.mark.parametrize("accuracies", [{"kv": 0.8}, {"kv": 1, "json": 1}])
+def test_a_race_on_a_tiny_dev_uses_it_once(study, accuracies):
+    _, rounds = run_race(dev_study(study, 12, **accuracies).results(), 12)
+    assert [step.sentences for step in rounds] == [12]
