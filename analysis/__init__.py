@@ -1,6 +1,8 @@
 """Predictions in; scores, intervals, selection and the report out. Nothing here uses the network."""
 
 from .counts import Metric
+from .export import EXPORT_FORMATS
+from .format_tables import spread_tables
 from .race import Round, race_round
 from .report import Report, analyse
 from .results import Results
@@ -9,6 +11,7 @@ from .selection import Selection, Strategy, choose, slice_size
 from .table import Table
 
 __all__ = [
+    "EXPORT_FORMATS",
     "Metric",
     "Report",
     "Results",
@@ -22,4 +25,5 @@ __all__ = [
     "race_round",
     "score_mentions",
     "slice_size",
+    "spread_tables",
 ]

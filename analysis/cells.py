@@ -30,6 +30,8 @@ SCORED_CELLS = pl.Schema(
         **{name: dtype for name, dtype in CELLS.items() if name != "labels"},
         **dict.fromkeys(["sentences", "failed", "truncated", "rejected", "in_train"], pl.Int64()),
         "complete": pl.Boolean(),
+        # The top scorer among its model's cells on this split.
+        "best": pl.Boolean(),
         **dict.fromkeys(["valid_rate", "truncated_rate", "precision", "recall"], pl.Float64()),
         **{f"{metric}_f1": pl.Float64() for metric in METRICS},
         **{f"{metric}_ci": pl.List(pl.Float64) for metric in METRICS},
@@ -132,6 +134,13 @@ def _known_labels(cell: Cell) -> pl.DataFrame:
     return pl.concat(spellings).unique("label_key", keep="first")
 
 
+def reply_errors() -> dict[str, pl.Expr]:
+    """Whether a row of predictions has each of REPLY_ERRORS."""
+    # A reply that was cut off is rarely valid, and is counted once, by that cause.
+    invalid = ~pl.any_horizontal("valid", "truncated", "rejected")
+    return dict(zip(REPLY_ERRORS, [invalid, pl.col("truncated"), pl.col("rejected")], strict=True))
+
+
 def _reply_statistics(cell: Cell) -> dict[str, Any]:
     answered = ~pl.col("rejected")
     row = cell.predictions.select(
@@ -144,18 +153,7 @@ def _reply_statistics(cell: Cell) -> dict[str, Any]:
         valid_rate=pl.col("valid").filter(answered).mean(),
         truncated_rate=pl.col("truncated").filter(answered).mean(),
         seconds_per_sentence=pl.col("seconds").cast(pl.Float64).mean(),
-        # A reply that was cut off is rarely valid, and is counted once, by that cause.
-        invalid_syntax=(answered & ~pl.col("valid") & ~pl.col("truncated")).sum(),
+        errors=pl.struct(**{kind: found.sum() for kind, found in reply_errors().items()}),
     ).row(0, named=True)
     failed = max(0, cell.about["planned"] - row["sentences"])
-    errors = {
-        "invalid_syntax": row.pop("invalid_syntax"),
-        "cut_off": row["truncated"],
-        "rejected": row["rejected"],
-    }
-    return row | {
-        "failed": failed,
-        "complete": not failed,
-        "tokens_per_sentence": cell.tokens_per_sentence(),
-        "errors": errors,
-    }
+    return row | {"failed": failed, "complete": not failed, "tokens_per_sentence": cell.tokens_per_sentence()}

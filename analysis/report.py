@@ -1,8 +1,9 @@
 """From stored predictions to everything that is said about them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,10 @@ from .bootstrap import CONFIDENCE, RESAMPLES, estimate
 from .cells import SCORED_CELLS, cells_by_split, measure, score_columns
 from .comparisons import COMPARISONS, Row, Scored, compare
 from .counts import METRICS, Metric, Tally
+from .detail_tables import decoding_table, errors_table, signatures_table
+from .dev_tables import dev_tables
+from .export import EXPORT_FORMATS, export
+from .format_tables import format_tables
 from .results import Results
 from .selection import Selection
 from .summary_tables import comparisons_table, scores_table, selection_table
@@ -34,11 +39,11 @@ class Report:
     floors: pl.DataFrame
     comparisons: pl.DataFrame
     labels: pl.DataFrame
-    verdicts: list[str]
     selections: tuple[Selection, ...]
     metric: Metric
     seed: int
     drop_invalid: bool
+    _verdicts: Mapping[tuple[str, str, str], str] = field(repr=False)
     _results: Results = field(repr=False)
     _tallies: Mapping[str, Tally] = field(repr=False)
 
@@ -47,17 +52,43 @@ class Report:
         return self.cells["complete"].all() and self.floors["complete"].all()
 
     @property
+    def verdicts(self) -> list[str]:
+        """A sentence for each model, corpus and split."""
+        return list(self._verdicts.values())
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return self._results.notes
 
     @cached_property
     def tables(self) -> dict[str, Table]:
         everything = pl.concat([self.cells, self.floors])
-        return {
+        tables = {
             "scores": scores_table(self.cells, self.floors, self.metric),
             "comparisons": comparisons_table(self.comparisons, everything, self.metric),
             **({"selection": selection_table(self.selections)} if self.selections else {}),
+            **format_tables(self.cells, self.floors, self.comparisons, f"{self.metric}_f1"),
+            **dev_tables(self.cells, self.floors, self._tallies, self.metric, self.seed),
         }
+        if len((decoding := decoding_table(self.cells, self.comparisons, self._results.predictions)).frame):
+            tables["decoding"] = decoding
+        return tables | {"errors": errors_table(everything), "signatures": signatures_table(everything)}
+
+    def export(self, folder: str | Path, formats: Iterable[str] = EXPORT_FORMATS) -> list[Path]:
+        """Write every table as any of "markdown", "latex", "csv" and "parquet", and return the files."""
+        frames = {
+            "all_cells": pl.concat([self.cells, self.floors]),
+            "all_comparisons": self.comparisons,
+            "all_labels": self.labels,
+        }
+        return export(self.tables, frames, Path(folder), formats)
+
+    def write_html(self, path: str | Path) -> None:
+        """Write one page that works offline."""
+        # matplotlib and jinja2 are slow to import.
+        from .page.write import write_page
+
+        write_page(self, Path(path))
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -105,7 +136,7 @@ def analyse(
     tallies: dict[str, Tally] = {}
     labels = [pl.DataFrame(schema=LABELS)]
     comparisons: list[Row] = []
-    verdicts: list[str] = []
+    verdicts: dict[tuple[str, str, str], str] = {}
     for cells in cells_by_split(results):
         ids = [cell.about["id"] for cell in cells]
         for name, cell in zip(ids, cells, strict=True):
@@ -121,18 +152,20 @@ def analyse(
             scored.append(Scored(rows[name], tallies[name], scores[metric]))
         compared, best = compare(scored, metric, seed)
         comparisons += compared
-        verdicts += _verdicts([rows[name] for name in ids], compared, best, selections, metric)
+        for name in ids:
+            rows[name]["best"] = name in best.values()
+        verdicts.update(_verdicts([rows[name] for name in ids], compared, best, selections, metric))
     frame = pl.DataFrame([{key: row.get(key) for key in SCORED_CELLS} for row in rows.values()], SCORED_CELLS)
     return Report(
         cells=frame.filter(pl.col("model").is_not_null()),
         floors=frame.filter(pl.col("model").is_null()),
         comparisons=pl.DataFrame(comparisons, COMPARISONS),
         labels=pl.concat(labels),
-        verdicts=verdicts,
         selections=tuple(selections),
         metric=metric,
         seed=seed,
         drop_invalid=drop_invalid,
+        _verdicts=verdicts,
         _results=results,
         _tallies=tallies,
     )
@@ -144,7 +177,7 @@ def _verdicts(
     best: Mapping[str, str],
     selections: Sequence[Selection],
     metric: Metric,
-) -> Iterator[str]:
+) -> Iterator[tuple[tuple[str, str, str], str]]:
     """For one corpus and split. Where a selection was made on these very cells, it names the winner."""
     for model in dict.fromkeys(cell["model"] for cell in cells if cell["model"] is not None):
         own = [cell for cell in cells if cell["model"] == model]
@@ -156,6 +189,7 @@ def _verdicts(
             and sizes == {each.cell: each.sentences for each in selection.candidates}
         ]
         if made_here and all(cell["complete"] for cell in own):
-            yield with_caveats(made_here[-1].summary, made_here[-1].winner.cell, cells, comparisons, metric)
+            text = with_caveats(made_here[-1].summary, made_here[-1].winner.cell, cells, comparisons, metric)
         else:
-            yield verdict(model, best.get(model), cells, comparisons, metric)
+            text = verdict(model, best.get(model), cells, comparisons, metric)
+        yield (own[0]["data"], own[0]["split"], model), text

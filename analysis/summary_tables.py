@@ -24,6 +24,11 @@ def marked_incomplete(name: pl.Expr) -> pl.Expr:
     return pl.when("complete").then(name).otherwise(name + " (incomplete)")
 
 
+def significance_text() -> pl.Expr:
+    answer = pl.when("significant").then(pl.lit("yes")).otherwise(pl.lit("no"))
+    return marked_incomplete(answer).alias("significant")
+
+
 def with_floors(cells: pl.DataFrame, floors: pl.DataFrame) -> pl.DataFrame:
     """Each model's cells and then the floors that copy from their examples, all with `owner`: that model."""
     owners = cells.select("data", "split", "examples", owner="model").unique()
@@ -78,9 +83,7 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
         pl.col("sentences").alias("n"),
         pl.col("delta").alias("a - b"),
         interval_text("ci").alias("95% CI"),
-        marked_incomplete(pl.when("significant").then(pl.lit("yes")).otherwise(pl.lit("no"))).alias(
-            "significant"
-        ),
+        significance_text(),
     )
     note = "Paired bootstrap, pair by pair, on the sentences that both sides have."
     if len(shown) < len(comparisons):

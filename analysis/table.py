@@ -1,5 +1,6 @@
 """A table for people to read."""
 
+import textwrap
 from dataclasses import dataclass
 
 import polars as pl
@@ -24,6 +25,10 @@ class Table:
         """The frame's values as text."""
         return [[self._text(value) for value in row] for row in self.frame.iter_rows()]
 
+    def figure_columns(self) -> list[bool]:
+        """Which columns hold numbers or intervals, and so read best aligned to the right."""
+        return [dtype.is_numeric() or name.endswith("CI") for name, dtype in self.frame.schema.items()]
+
     def _text(self, value: object) -> str:
         if isinstance(value, float):
             return f"{value:z.{self.decimals}f}"
@@ -41,12 +46,18 @@ class Table:
 
     def _grid(self) -> RichTable:
         grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for number, name in enumerate(self.frame.columns):
+        rows = self.rows()
+        for number, (name, figures) in enumerate(zip(self.frame.columns, self.figure_columns(), strict=True)):
             # Only names wrap: a figure that is cut in two misleads.
-            figures = self.frame.dtypes[number].is_numeric() or name.endswith("CI")
+            widest = max((len(row[number]) for row in rows), default=0)
             grid.add_column(
-                Text(name), justify="right" if figures else "left", no_wrap=figures, overflow="fold"
+                Text(name),
+                justify="right" if figures else "left",
+                width=max(widest, len(max(textwrap.wrap(name, 9, break_long_words=False), key=len)))
+                if figures
+                else None,
+                overflow="fold",
             )
-        for row in self.rows():
+        for row in rows:
             grid.add_row(*map(Text, row))
         return grid
