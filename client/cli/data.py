@@ -1,6 +1,7 @@
 """`client data`"""
 
 import json
+import sys
 
 import click
 
@@ -33,6 +34,6 @@ def data(
     if jsonl:
         for note in corpus.notes:
             click.echo(display.printable(note), err=True)
-        return click.get_binary_stream("stdout").writelines(native.native_lines(corpus, split))
+        return sys.stdout.buffer.writelines(native.native_lines(corpus, split))
     counts = summary.summarise(corpus, split)
     return click.echo(json.dumps(counts)) if as_json else Console().print(display.overview(corpus, counts))

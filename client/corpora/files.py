@@ -45,6 +45,8 @@ class InputFile:
         self.path = path
         self.name = "standard input" if str(path) == "-" else str(path)
         self.unit = "line"
+        self.unended_line: int | None = None
+        """The number of the last line, once it is read, if no line end follows it."""
         self._binary = binary
         self._text = text
         self._ahead: deque[str] = deque()
@@ -59,6 +61,9 @@ class InputFile:
         """Record a row that was left out or mended, so that none is in silence."""
         self._notes[what] += 1
         self._first_noted.setdefault(what, line)
+
+    def times_noted(self, what: str) -> int:
+        return self._notes[what]
 
     def notes(self) -> list[str]:
         first = {what: f", first at {self.unit} {line}" for what, line in self._first_noted.items() if line}
@@ -82,6 +87,8 @@ class InputFile:
             number += 1
             if len(line) > MAX_LINE:
                 raise self.error(number, f"the line is longer than the limit of {MAX_LINE:,} characters")
+            if line[-1] not in "\r\n":
+                self.unended_line = number
             # Files joined with `cat` have byte-order marks in the middle.
             line = line.lstrip("\ufeff")
             yield number, line if keep_ends else line.rstrip("\r\n")

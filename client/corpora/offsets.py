@@ -11,6 +11,7 @@ from .files import MAX_LINE, BadRow, InputFile, excerpt
 from .options import Offsets
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_INSIDE_WORD = "spans start or end inside a word"
 _FIRST_UNSPACED = "\u0e00"  # Thai. Scripts from here on may have no spaces, or attach particles to names.
 
 
@@ -93,9 +94,19 @@ def tidy_sentence(text: str, spans: Iterable[Span], file: InputFile, line: int) 
         if span in kept:
             file.note(line, "spans that repeat another were dropped")
         elif _cuts_word(text, span.start) or _cuts_word(text, span.end):
-            file.note(line, "spans start or end inside a word")
+            file.note(line, _INSIDE_WORD)
         kept.add(span)
     return Sentence(text, tuple(sorted(kept)))
+
+
+def check_on_words(file: InputFile, spans: int) -> None:
+    """Offsets that count tokens or bytes, or that include their end, mostly fall inside words."""
+    if (inside := file.times_noted(_INSIDE_WORD)) >= 5 and inside > spans / 2:
+        raise file.error(
+            None,
+            f"{inside:,} of {spans:,} {_INSIDE_WORD}. Offsets must count characters from 0 and exclude "
+            "the end. If these do, pass --offsets code-points",
+        )
 
 
 def _misquoted(text: str, claims: Sequence[Claim], spans: Sequence[Span]) -> str | None:

@@ -42,8 +42,11 @@ def read_paths(paths: Iterable[Path], options: ReadOptions) -> Reading:
             ):
                 each = each.with_suffix(".ann")
             with open_input(each, options.encoding) as file:
-                found = READERS[options.layout or detect_layout(file, options)](file, options)
-                entries += _adjusted(found, options)
+                try:
+                    found = READERS[options.layout or detect_layout(file, options)](file, options)
+                    entries += _adjusted(found, options)
+                except RecursionError:
+                    raise file.error(None, "a value is nested past the limit of about 1,000 levels") from None
                 notes += file.notes()
         if len(entries) == before:
             raise InputError(" ".join([f"{path}: there are no labelled sentences in it.", *notes]))

@@ -35,8 +35,7 @@ def csv_rows(file: InputFile, names: Collection[str], separator: str | None = No
         (line for _, line in file.lines(keep_ends=True)),
         delimiter=separator,
         quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
-        skipinitialspace=sum(f'{separator} "' in line for line in head)
-        > sum(f'{separator}"' in line for line in head),
+        skipinitialspace=_is_padded(head, separator),
         strict=True,
     )
     start = 1
@@ -95,6 +94,16 @@ def _keys(file: InputFile, header: Row, names: Collection[str]) -> list[str]:
         if count > 1 and key in names:
             raise file.error(header[0], f"{count} columns are named {excerpt(key)}: rename all but one")
     return keys
+
+
+def _is_padded(head: list[str], separator: str) -> bool:
+    """Whether a space follows each separator. Otherwise a first space is text, which offsets count."""
+    lines = [line for line in head if separator in line.rstrip(separator + " ")]
+    return (
+        bool(lines)
+        and all(f"{separator} " in line for line in lines)
+        and " " in lines[0].split(separator)[1][:1]
+    )
 
 
 def _usual_width(rows: Iterable[list[str]]) -> int:

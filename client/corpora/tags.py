@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ..sentence import Sentence, Span
-from .files import MAX_LINE, BadRow, excerpt
+from .files import MAX_LINE, BadRow, InputFile, excerpt
 from .offsets import checked_label
 
 OUTSIDE = frozenset({"O", "o", "null", "NULL", "_"})
@@ -34,6 +34,7 @@ class TagReader:
         self._names = names
         self._known: dict[object, tuple[str, str]] = dict.fromkeys(OUTSIDE, ("O", ""))
         self._first_of_spelling: dict[str, str] = {}
+        self._new_last_tag: object = None
 
     def sentence(self, tokens: Sequence[str], *layers: Sequence[object]) -> Sentence:
         """The tokens joined by single spaces, with the spans of each layer of tags."""
@@ -44,8 +45,20 @@ class TagReader:
         for tags in layers:
             if len(tags) != len(tokens):
                 raise BadRow(f"{len(tokens)} tokens but {len(tags)} tags")
+            self._new_last_tag = tags[-1] if tags and tags[-1] not in self._known else None
             spans += self._spans(tokens, tags)
         return Sentence(text, tuple(sorted(set(spans)) if len(layers) > 1 else spans))
+
+    def check_end(self, file: InputFile) -> None:
+        """A file that stops in the middle of `B-LOC` leaves `B-LO`, which is well formed."""
+        if self._new_last_tag and file.unended_line:
+            label = self._known[self._new_last_tag][1]
+            labels = [other for _, other in self._known.values()]
+            if labels.count(label) == 1 and any(
+                other != label and other.startswith(label) for other in labels
+            ):
+                cause = f"the tag {excerpt(self._new_last_tag)} seems cut off. If it is not, end the line"
+                raise file.error(file.unended_line, cause)
 
     def _spans(self, tokens: Sequence[str], tags: Sequence[object]) -> list[Span]:
         spans = []

@@ -12,6 +12,7 @@ from ..tables import Row, csv_rows
 from ..tags import BadTag, TagReader, is_tag
 from .conll_columns import HEAD_ROWS, Columns, find_columns, is_comment, looks_like_tokens
 
+_QUOTED = re.compile('".*"')
 _WORD_RANGE = re.compile(r"\d+[-.]\d+")
 
 
@@ -46,10 +47,13 @@ def read_rows(file: InputFile, rows: Iterator[Row], options: ReadOptions) -> Ite
             if "" in tokens:
                 raise BadTag("the token is missing", tokens.index(""))
             sentence = reader.sentence(tokens, *([cells[at] for _, cells in block] for at in columns.tags))
+            if "\n" in sentence.text:
+                raise BadRow('a token spans several lines: write a quote as """"')
         except BadRow as fault:
             raise file.error(block[fault.index if isinstance(fault, BadTag) else 0][0], fault) from None
         sentences, longest = sentences + 1, max(longest, len(block))
         yield Entry(sentence, file.name, block[0][0], document)
+    reader.check_end(file)
     if longest == 1 and sentences > 5 and options.layout is None:
         raise file.error(None, "a blank line follows every token. If each is a sentence, pass --layout conll")
 
@@ -61,6 +65,8 @@ def _blocks(file: InputFile, rows: Iterable[Row], columns: Columns) -> Iterator[
     for row in rows:
         line, cells = row
         new_document = bool(cells) and ("-DOCSTART-" in cells or cells[:2] == ["#", "newdoc"])
+        if not cells and columns.sentence is not None:
+            continue
         if not cells or new_document:
             if block:
                 yield document, block
@@ -101,6 +107,8 @@ def _refitted(file: InputFile, row: Row, columns: Columns) -> list[str]:
 def _cells(line: str) -> list[str]:
     if "\t" in line:
         cells = trimmed(line.split("\t"))
+        if '"' in line and ('""""' in cells or all(map(_QUOTED.fullmatch, cells))):  # as spreadsheets save it
+            cells = trimmed(next(csv.reader([line], delimiter="\t")))
         # Tabs may be doubled to line columns up, but a first empty cell is a sentence number left out.
         return cells[:1] + [cell for cell in cells[1:] if cell] if "" in cells else cells
     # Outside ASCII, str.split() would also cut at the no-break space in a French number.

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from ..files import InputFile, excerpt
 from ..options import ReadOptions
@@ -87,7 +87,7 @@ def find_columns(file: InputFile, head: list[Row], options: ReadOptions) -> Colu
         and token > 0
         and 0 in others
         and _runs(columns[0])
-        and all(cells for _, cells in head[:-1])
+        and _is_unbroken(head[first_row:])
     ):
         sentence = 0
     numbered = token > 0 and sentence != 0 and _share(columns[0], r"\d+") > 0.5
@@ -144,6 +144,11 @@ def _tag_column(file: InputFile, columns: list[tuple[str, ...]], keys: list[str]
         at for at, column in enumerate(columns) if at not in labelled and column.count("O") >= len(column) / 4
     ]
     return (entities or named or bare or labelled or [len(columns) - 1])[-1]
+
+
+def _is_unbroken(rows: list[Row]) -> bool:
+    """Whether no blank row stands between two others."""
+    return sum(filled for filled, _ in groupby(bool(cells) for _, cells in rows)) == 1
 
 
 def _is_bookkeeping(column: tuple[str, ...]) -> bool:

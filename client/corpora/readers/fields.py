@@ -7,7 +7,7 @@ from typing import Any
 
 from ..entry import SPLIT_WORDS, Entry
 from ..files import BadRow, InputFile, excerpt
-from ..offsets import placed, tidy_sentence
+from ..offsets import check_on_words, placed, tidy_sentence
 from ..options import ReadOptions
 from ..tables import field_key
 from ..tags import TagReader, is_tag
@@ -44,6 +44,7 @@ def read_records(
     except BadRow as fault:
         raise file.error(head[0][0], fault) from None
     split_field = next((name for name in _SPLIT_FIELDS if any(_split(r, name) for _, r in head)), None)
+    spans = 0
     for line, record in chain(head, keyed):
         # Prodigy keeps the examples that were turned down.
         if record.get("answer") in ("reject", "ignore"):
@@ -56,10 +57,13 @@ def read_records(
             entry = convert(record, line, split)
         except BadRow as fault:
             raise file.error(line, fault) from None
+        spans += len(entry.sentence.spans)
         if entry.sentence.text.strip():
             yield entry
         else:
             file.note(line, "rows without text were skipped")
+    if convert.func is _from_offsets and options.offsets is None:
+        check_on_words(file, spans)
 
 
 def _split(record: Record, field: str) -> str | None:
@@ -68,7 +72,7 @@ def _split(record: Record, field: str) -> str | None:
 
 def _converter(
     file: InputFile, head: list[Record], options: ReadOptions, tag_names: Callable[[str], Sequence[str]]
-) -> Callable[[Record, int, str | None], Entry]:
+) -> partial[Entry]:
     fields = list(dict.fromkeys(name for record in head for name in record))
     text_field, label_field = (_chosen(name, fields) for name in (options.text_column, options.label_column))
     if not label_field and (known := [name for name in INLINE_FIELDS if name in fields]) and not text_field:
@@ -120,6 +124,8 @@ def _kind(values: Iterable[Any]) -> str:
     """What a field holds. A `label` may as well be the class of the whole sentence."""
     kind = "empty"
     for value in values:
+        if isinstance(value, str) and OPENING.search(value) and not value.lstrip().startswith(("[{", "[[")):
+            return "other"
         try:
             items = as_list(value)
         except BadRow:
@@ -128,7 +134,8 @@ def _kind(values: Iterable[Any]) -> str:
         if items and isinstance(items[0], dict | list | tuple):
             return "spans"
         numbers = all(str(item).isdigit() for item in items) and (len(items) > 1 or isinstance(value, list))
-        if items and (numbers or any(is_tag(str(item)) for item in items)):
+        spelled = items != ["null"] and all(is_tag(str(item)) for item in items)
+        if items and (numbers or spelled or "O" in items):
             return "tags"
         kind = "other" if items else kind
     return kind
@@ -178,5 +185,5 @@ def _from_tags(
         raise BadRow(f"{token_field} and {tag_field} must be lists of strings or numbers")
     if token_field not in record:
         raise BadRow(f"the field {excerpt(token_field)} is missing")
-    sentence = reader.sentence(list(map(str, tokens)), tags)
+    sentence = reader.sentence([str(token).strip() or str(token) for token in tokens], tags)
     return Entry(tidy_sentence(sentence.text, sentence.spans, file, line), file.name, line, split=split)

@@ -34,6 +34,7 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
                 raise tags.error(
                     tag_line[0], f"{fault} (for {words.path.name}, line {word_line[0]})"
                 ) from None
+        reader.check_end(tags)
 
 
 def _filled(file: InputFile) -> Iterator[tuple[int, list[str]]]:

@@ -52,6 +52,10 @@ def sheet_rows(file: InputFile, name: str | None) -> list[Row]:
     if name is not None and not sheets:
         raise file.error(None, f"there is no sheet named {excerpt(name)}")
     filled = {title: rows for title, rows in sheets.items() if any(map(any, rows))}
+    headed = [title for title, rows in filled.items() if header_index(rows[:30], KNOWN_FIELDS) is not None]
+    if len(filled) > 1 and len(headed) == 1:
+        file.note(0, f"sheets other than {excerpt(headed[0])} have no known header and were skipped")
+        filled = {headed[0]: filled[headed[0]]}
     if len(filled) > 1:
         raise file.error(None, f"choose one of the sheets {', '.join(map(excerpt, filled))} with --sheet")
     table = next(iter(filled.values()), [])

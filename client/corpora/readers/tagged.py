@@ -28,7 +28,7 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
         raise file.error(None, "no words such as Oslo|B-LOC or Oslo:B-LOC were found: pass --separator")
     counts = Counter(word.count(joiner) for line in file.peek(_HEAD_LINES) for word in _words(line))
     # A word may hold the joiner itself, as 7:30 does, so fields are counted from the right.
-    fields = max(1, max(counts, key=lambda count: counts[count], default=1))
+    fields = max(1, max(sorted(counts), key=lambda count: counts[count], default=1))
     reader = TagReader(options.tag_names)
     document = 0
     for number, line in file.lines():
@@ -46,6 +46,7 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
         elif not _is_comment(line):
             short = next(word for word in words if len(word) <= fields)
             raise file.error(number, f"{excerpt(joiner.join(short))} has no tag: is the line cut off?")
+    reader.check_end(file)
 
 
 def _words(line: str) -> list[str]:
