@@ -12,6 +12,9 @@ from torch.nn.functional import scaled_dot_product_attention
 TILE_QUERIES = 96
 # Key counts are rounded up to this, since oneDNN compiles a kernel for each shape.
 KEY_MULTIPLE = 32
+# Above this, bfloat16 cannot tell scores 1/8 apart. Some heads of some models reach thousands.
+LARGEST_ROUNDED_SCORE = 32
+SAMPLED_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,11 @@ class PackedAttention:
         self._store = store
         self._predicting = set(predicting_rows)
         self.predicting_rows = torch.tensor(predicting_rows, dtype=torch.long, device=store.device)
-        new_slots = [slot for span in spans for slot in span.slots[-span.queries :]]
-        self._new_slots = torch.tensor(new_slots, device=store.device)
+        head_starts = torch.arange(store.shape[1])[:, None] * store.shape[2]
+        new_slots = torch.tensor([slot for span in spans for slot in span.slots[-span.queries :]])
+        self._new_store_rows = (head_starts + new_slots).flatten().to(store.device)
         self._masks: dict[tuple[int, int | None], Tensor] = {}
         self._tiles: list[Tile] = []
-        head_starts = torch.arange(store.shape[1])[:, None] * store.shape[2]
         row = 0
         for span in spans:
             for start in range(len(span.slots) - span.queries, len(span.slots), TILE_QUERIES):
@@ -55,10 +58,11 @@ class PackedAttention:
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
     ) -> Tensor:
         """Takes (heads, tokens, head size) and returns (tokens, heads, head size)."""
-        store = self._store[layer]
         key_heads, count, size = key.shape
-        store[:, self._new_slots] = torch.cat([key, value]).to(store.dtype)
-        flat_store = store.view(-1, size)
+        flat_store = self._store[layer].view(-1, size)
+        fresh = torch.cat([key, value]).view(-1, size)
+        # Torch copies one element at a time here, so wider elements are faster.
+        flat_store.view(torch.int64).index_copy_(0, self._new_store_rows, fresh.view(torch.int64))
         # The heads that share a key head are folded into its queries, so that keys are not repeated.
         grouped = query.unflatten(0, (key_heads, -1)).transpose(1, 2).contiguous()
         output = query.new_zeros(count, *grouped.shape[::2], size)
@@ -83,10 +87,12 @@ class PackedAttention:
 
 def _mix(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
     if queries.is_cpu and queries.dtype == torch.bfloat16:
-        return torch.bmm(torch.baddbmm(mask, queries, keys.mT, alpha=scale).softmax(-1), values)
-    return scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)[
-        0
-    ].contiguous()
+        # Twice as fast as torch's fused kernel, but the scores are rounded to bfloat16.
+        scores = torch.baddbmm(mask, queries, keys.mT, alpha=scale)
+        if scores[:, -SAMPLED_ROWS:].amax(-1).abs().max().item() < LARGEST_ROUNDED_SCORE:
+            return torch.bmm(scores.softmax(-1), values)
+    mixed = scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)
+    return mixed[0].contiguous()
 
 
 # Each lane runs its own pass through the one model.

@@ -5,9 +5,9 @@ from functools import lru_cache
 import llguidance.hf
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits
-from llguidance.gbnf_to_lark import gbnf_to_lark
 from numpy.typing import NDArray
 
+from .gbnf import to_lark
 from .model import Model
 from .request import Grammar, RequestError
 
@@ -63,7 +63,7 @@ class GrammarCompiler:
         failure = f"Failed to compile {grammar.syntax} grammar"
         try:
             source = _translate(grammar)
-        except Exception as error:  # The GBNF reader raises plain Exceptions.
+        except ValueError as error:
             raise RequestError(f"{failure}: {error}") from error
         matcher = LLMatcher(self._tokenizer, source, log_level=0, limits=LLParserLimits(verbose_errors=False))
         if matcher.is_error():
@@ -76,7 +76,7 @@ def _translate(grammar: Grammar) -> str:
         case "regex":
             return LLMatcher.grammar_from_regex(grammar.text)
         case "ebnf":
-            return LLMatcher.grammar_from_lark(gbnf_to_lark(grammar.text))
+            return LLMatcher.grammar_from_lark(to_lark(grammar.text))
         case "json_schema":
             # Unbounded white space would let a reply pad itself to the token limit.
             return LLMatcher.grammar_from_json_schema(

@@ -2,9 +2,11 @@
 
 import ctypes
 import platform
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.activations import SiLUActivation
 
 # More lanes than this would queue for Python's global lock.
 MAX_LANES = 8
@@ -38,17 +40,33 @@ class PrepackedLinear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 256)
-        self._bias = linear.bias
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 256)
+        self.bias = linear.bias
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")
+    def forward(self, inputs: Tensor, then: str = "none") -> Tensor:
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, then, [], "")
         return outputs
 
 
+class FusedGatedMlp(nn.Module):
+    """down(silu(gate(x)) * up(x)), with the two pointwise steps done inside the matrix products."""
+
+    def __init__(self, gate: nn.Linear, up: nn.Linear, down: nn.Linear) -> None:
+        super().__init__()
+        self.gate, self.up, self.down = map(PrepackedLinear, (gate, up, down))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        gate = self.gate.forward(inputs, then="swish")
+        gated = torch.ops.mkldnn._linear_pointwise.binary(inputs, gate, self.up.packed, self.up.bias, "mul")
+        return self.down.forward(gated)
+
+
 def prepack(module: nn.Module) -> None:
+    child: Any
     for name, child in module.named_children():
         if type(child) is nn.Linear:
             setattr(module, name, PrepackedLinear(child))
+        elif hasattr(child, "gate_proj") and isinstance(child.act_fn, SiLUActivation):
+            setattr(module, name, FusedGatedMlp(child.gate_proj, child.up_proj, child.down_proj))
         else:
             prepack(child)

@@ -1,0 +1,196 @@
+"""In float32, greedy replies are those of transformers' `generate`, however they were computed."""
+
+import random
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from slotbench.server.engine import cpu
+from slotbench.server.engine.generation import Generation
+from slotbench.server.engine.packed import ARCHITECTURES
+from slotbench.server.engine.request import Chat, Grammar, Request, Sampling
+from slotbench.server.engine.scheduler import Scheduler
+
+REPLY = 12
+WINDOWED = {"sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"]}
+SETTINGS = {
+    "gemma": {"head_dim": 16},
+    "gemma3_text": {"head_dim": 16, **WINDOWED},
+    "gpt2": {"num_key_value_heads": "unset", "scale_attn_by_inverse_layer_idx": True},
+    "gpt_neox": {"num_key_value_heads": "unset"},
+    "granite": {"attention_multiplier": 0.2, "logits_scaling": 4.0},
+    "mistral": {"sliding_window": 24},
+    "phi3": {"sliding_window": 24},
+    "qwen2": {"use_sliding_window": True, **WINDOWED},
+    "smollm3": {"no_rope_layers": [1, 0]},
+}
+LONGROPE = {
+    "original_max_position_embeddings": 256,
+    "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4},
+}
+
+
+def prompts(count, longest=130):
+    """They share a start, so that there is a prefix to cache."""
+    seeded = random.Random(0)
+    start = seeded.choices(range(1, 280), k=30)
+    return [start + seeded.choices(range(1, 280), k=seeded.randint(1, longest)) for _ in range(count)]
+
+
+def generated(path, prompts, max_tokens=REPLY, **settings):
+    network = AutoModelForCausalLM.from_pretrained(path, dtype=torch.float32, attn_implementation="eager")
+    return [
+        network.generate(torch.tensor([prompt]), max_new_tokens=max_tokens, do_sample=False, **settings)[
+            0, len(prompt) :
+        ].tolist()
+        for prompt in prompts
+    ]
+
+
+@pytest.fixture
+def reply_tokens(monkeypatch):
+    """Each prompt's replies as tokens, since random bytes decode to much the same text."""
+    found = []
+    finish = Generation._finish
+
+    def record(self, *arguments):
+        found.append((self.tokens[: self.prompt_length], self.tokens[self.prompt_length :]))
+        finish(self, *arguments)
+
+    monkeypatch.setattr(Generation, "_finish", record)
+    return lambda sent: [reply for _, reply in sorted(found, key=lambda pair: sent.index(pair[0]))]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+async def test_batched_and_cached(architecture, tiny_model, start_engine, ask, reply_tokens):
+    path = tiny_model(architecture, **SETTINGS.get(architecture, {}))
+    sent = prompts(4)
+    replies = await ask(start_engine(path), [Request(prompt, REPLY) for prompt in sent for _ in range(2)])
+    assert reply_tokens(sent) == [reply for reply in generated(path, sent) for _ in range(2)]
+    assert all(reply.ending.cached_tokens >= 30 for reply in replies[1:])
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [
+        ("gemma2", {"head_dim": 16, "attn_logit_softcapping": 0.5, **WINDOWED}),
+        ("mamba", {"state_size": 4}),
+        ("phi3", LONGROPE),
+    ],
+)
+async def test_other_models_run_unbatched(
+    architecture, settings, tiny_model, start_engine, ask, reply_tokens
+):
+    path = tiny_model(architecture, **settings)
+    engine, sent = start_engine(path), prompts(2, longest=10)
+    replies = await ask(engine, [Request(prompt, REPLY) for prompt in sent])
+    assert reply_tokens(sent) == generated(path, sent)
+    assert [reply.ending.cached_tokens for reply in replies] == [0, 0]
+    [held] = await ask(engine, [Request(sent[0], 30, grammar=Grammar("regex", "city: (Paris|London)"))])
+    assert held.text in ("city: Paris", "city: London")
+
+
+async def test_longrope_is_batched_below_its_switch(tiny_model, start_engine, ask, reply_tokens):
+    path, sent = tiny_model("phi3", **LONGROPE), prompts(2)
+    replies = await ask(start_engine(path, context_length=256), [Request(prompt, REPLY) for prompt in sent])
+    assert reply_tokens(sent) == generated(path, sent)
+    assert replies[1].ending.cached_tokens >= 30
+
+
+async def test_prompt_longer_than_a_batch(tiny_model, start_engine, ask, reply_tokens):
+    path, sent = tiny_model(), [random.Random(1).choices(range(1, 280), k=size) for size in (512, 513, 900)]
+    await ask(start_engine(path), [Request(prompt, REPLY) for prompt in sent])
+    assert reply_tokens(sent) == generated(path, sent)
+
+
+async def test_drafts_that_are_partly_right(tiny_model, start_engine, ask, reply_tokens, monkeypatch):
+    path, sent = tiny_model(), prompts(4)
+    expected = generated(path, sent, 40)
+    seeded, drafts = random.Random(0), []
+
+    def nearly_right(tokens, length):
+        whole = next(p + e for p, e in zip(sent, expected, strict=True) if tokens[: len(p)] == p)
+        drafts.append([token if seeded.random() < 0.8 else 7 for token in whole[len(tokens) :][:length]])
+        return drafts[-1]
+
+    monkeypatch.setattr("slotbench.server.engine.generation.continuation", nearly_right)
+    await ask(start_engine(path), [Request(prompt, 40) for prompt in sent])
+    assert reply_tokens(sent) == expected
+    assert len(drafts) < sum(map(len, expected)) / 2, "right drafts should save passes"
+
+
+async def test_eviction_and_preemption(tiny_model, start_engine, ask, reply_tokens, monkeypatch):
+    preempted, preempt = [], Scheduler._preempt
+    monkeypatch.setattr(Scheduler, "_preempt", lambda *both: (preempted.append(both), preempt(*both)))
+    path, sent = tiny_model(), prompts(5, longest=20)
+    engine = start_engine(path, memory_bytes=200 * 256)
+    assert engine.model.context_length == 200
+    await ask(engine, [Request(prompt, 120) for prompt in sent])
+    assert reply_tokens(sent) == generated(path, sent, 120)
+    assert preempted
+
+
+async def test_repetition_penalty(tiny_model, start_engine, ask, reply_tokens):
+    path, sent = tiny_model(), prompts(2)
+    await ask(
+        start_engine(path), [Request(prompt, REPLY, Sampling(repetition_penalty=1.8)) for prompt in sent]
+    )
+    assert reply_tokens(sent) == generated(path, sent, repetition_penalty=1.8) != generated(path, sent)
+
+
+async def test_a_grammar_gives_the_best_allowed_token(tiny_model, tokenizer, start_engine, ask, reply_tokens):
+    path, sent = tiny_model(), prompts(3)
+    digits = tokenizer.convert_tokens_to_ids(list("0123456789"))
+    await ask(
+        start_engine(path), [Request(prompt, REPLY, grammar=Grammar("regex", "[0-9]{40}")) for prompt in sent]
+    )
+    assert reply_tokens(sent) == generated(path, sent, prefix_allowed_tokens_fn=lambda *_: digits)
+
+
+@pytest.mark.skipif(not cpu.has_fast_bfloat16(), reason="needs a processor with bfloat16")
+@pytest.mark.parametrize("key_bias", [0, 30])
+async def test_bfloat16_is_as_exact_as_in_transformers(key_bias, tiny_model, start_engine, ask, monkeypatch):
+    path = tiny_model("qwen2", initializer_range=0.15)
+    network = AutoModelForCausalLM.from_pretrained(path, dtype=torch.float32)
+    for layer in network.model.layers:
+        # In the dimension that rotates slowest, biases raise all of a head's scores alike.
+        layer.self_attn.k_proj.bias.data[3::8] = layer.self_attn.q_proj.bias.data[3::8] = key_bias
+    network.save_pretrained(path)
+    seen, advance = {}, Generation.advance
+
+    def record(self, logits, draft):
+        seen[tuple(self.tokens)] = torch.tensor(logits[0])
+        advance(self, logits, draft)
+
+    monkeypatch.setattr(Generation, "advance", record)
+    await ask(start_engine(path, dtype="bfloat16"), [Request(prompt, 1) for prompt in prompts(8)])
+
+    def logits(dtype):
+        reference = AutoModelForCausalLM.from_pretrained(path, dtype=dtype).requires_grad_(False)
+        return torch.stack([reference(torch.tensor([prompt])).logits[0, -1] for prompt in prompts(8)])
+
+    ours, exact = torch.stack([seen[tuple(prompt)] for prompt in prompts(8)]), logits(torch.float32)
+    assert (ours - exact).abs().mean() < 1.3 * (logits(torch.bfloat16) - exact).abs().mean()
+
+
+async def test_a_real_model(start_engine, ask):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    opening = [
+        {"role": "system", "content": "Write each slot of the sentence as label: value."},
+        {"role": "user", "content": "fly from Oslo to Lima"},
+        {"role": "assistant", "content": "from_city: Oslo\nto_city: Lima"},
+    ]
+    chats = [
+        [*opening, {"role": "user", "content": f"fly from {trip}"}]
+        for trip in ("Rome to Kyiv", "Bern to São Paulo")
+    ]
+    sent = [
+        tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False) for chat in chats
+    ]
+    replies = await ask(start_engine(name, 1 << 26), [Request(Chat(chat, {}), 16) for chat in chats])
+    expected = generated(name, sent, 16)
+    assert [reply.text for reply in replies] == tokenizer.batch_decode(expected, skip_special_tokens=True)
+    assert [reply.ending.completion_tokens for reply in replies] == list(map(len, expected))
+    assert replies[1].ending.cached_tokens > 30
