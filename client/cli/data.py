@@ -29,11 +29,17 @@ def data(
         raise click.UsageError("--jsonl needs a corpus or a path, and cannot go with --json")
     if source is None:
         listing = summary.list_corpora()
-        return click.echo(json.dumps(listing)) if as_json else Console().print(display.catalog(listing))
+        if as_json:
+            click.echo(json.dumps(listing))
+        else:
+            Console().print(display.catalog(listing))
+        return
     corpus = load_as_found(source, reading, seed, split)
     if jsonl:
         for note in corpus.notes:
             click.echo(display.printable(note), err=True)
-        return sys.stdout.buffer.writelines(native.native_lines(corpus, split))
-    counts = summary.summarise(corpus, split)
-    return click.echo(json.dumps(counts)) if as_json else Console().print(display.overview(corpus, counts))
+        sys.stdout.buffer.writelines(native.native_lines(corpus, split))
+    elif as_json:
+        click.echo(json.dumps(summary.summarise(corpus, split)))
+    else:
+        Console().print(display.overview(corpus, summary.summarise(corpus, split)))

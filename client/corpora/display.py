@@ -65,7 +65,7 @@ def overview(corpus: Corpus, summary: dict[str, Any]) -> RenderableType:
     remarks = [_plain(remark, "yellow") for remark in _remarks(splits)] + [
         _plain(note) for note in corpus.notes
     ]
-    return Group(*parts, *(["", *remarks] if remarks else []))
+    return Group(*parts, Text(), *remarks) if remarks else Group(*parts)
 
 
 def highlighted(sentence: Sentence) -> Text:

@@ -57,6 +57,9 @@ class InputFile:
     def error(self, line: int | None, cause: object) -> InputError:
         return InputError(f"{self.name}, {self.unit} {line}: {cause}" if line else f"{self.name}: {cause}")
 
+    def line_too_long(self, line: int) -> InputError:
+        return self.error(line, f"the line is longer than the limit of {MAX_LINE:,} characters")
+
     def note(self, line: int, what: str) -> None:
         """Record a row that was left out or mended, so that none is in silence."""
         self._notes[what] += 1
@@ -86,7 +89,7 @@ class InputFile:
         while line := (self._ahead.popleft() if self._ahead else self._readline()):
             number += 1
             if len(line) > MAX_LINE:
-                raise self.error(number, f"the line is longer than the limit of {MAX_LINE:,} characters")
+                raise self.line_too_long(number)
             if line[-1] not in "\r\n":
                 self.unended_line = number
             # Files joined with `cat` have byte-order marks in the middle.
@@ -139,7 +142,9 @@ def open_input(path: str | Path, encoding: str = "utf-8") -> Iterator[InputFile]
     with ExitStack() as stack:
         try:
             raw = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-            outer = io.BufferedReader(cast(io.RawIOBase, _Borrowed(cast(io.BufferedIOBase, raw))))
+            outer: io.BufferedReader = io.BufferedReader(
+                cast(io.RawIOBase, _Borrowed(cast(io.BufferedIOBase, raw)))
+            )
             binary = _decompressed(outer, path, stack)
             binary.peek(1)
             text = stack.enter_context(io.TextIOWrapper(binary, encoding, newline=""))

@@ -25,7 +25,7 @@ def find_splits(folder: Path) -> tuple[dict[str, list[Path]], list[Path]]:
     """The files or subfolders of each split, and those that belong to none. No splits: one pool."""
     children = _children(folder)
     found: dict[str, list[Path]] = defaultdict(list)
-    others = []
+    others: list[Path] = []
     for path in children:
         (found[split] if (split := split_of(path)) else others).append(path)
     if not found and len(children) == 1 and children[0].is_dir():

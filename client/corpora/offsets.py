@@ -66,8 +66,8 @@ def placed(text: str, claims: Sequence[Claim], offsets: Offsets | None) -> list[
                 else f"is outside the text of {len(text)} characters"
             )
             raise BadRow(f"the span {claim.start}-{claim.end} ({excerpt(claim.label)}) {fault}")
-    if fault := _misquoted(text, claims, spans):
-        raise BadRow(fault)
+    if cause := _misquoted(text, claims, spans):
+        raise BadRow(cause)
     return spans
 
 
@@ -130,7 +130,9 @@ def _on_words(text: str, spans: Iterable[Span]) -> bool:
 
 
 def _cuts_word(text: str, at: int) -> bool:
-    return 0 < at < len(text) and all(
+    if not 0 < at < len(text) or " " in text[at - 1 : at + 1]:
+        return False
+    return all(
         (character.isalnum() or unicodedata.combining(character)) and character < _FIRST_UNSPACED
         for character in text[at - 1 : at + 1]
     )

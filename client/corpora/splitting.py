@@ -64,7 +64,8 @@ def _deal(groups: list[list[int]], keys: Sequence[str], sizes: Mapping[str, int]
     groups.sort(key=lambda rows: blake2b(f"{seed} {min(keys[row] for row in rows)}".encode()).digest())
     homes = ["train"] * len(keys)
     for split, size in sizes.items():
-        taken, left = 0, []
+        taken = 0
+        left: list[list[int]] = []
         for at, rows in enumerate(groups):
             is_last_of_train = not left and at == len(groups) - 1
             if taken < size and taken + len(rows) <= 1.5 * size and not is_last_of_train:

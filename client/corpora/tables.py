@@ -14,6 +14,7 @@ Row = tuple[int, list[str]]
 SEPARATORS = "\t,;|"
 _ONE_COLUMN = "\0"
 _HEAD_ROWS = 30
+_GLANCE = 20_000  # characters
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 _LITERAL_QUOTE = re.compile(r'(?:^|\t)"(?:(?:[^"\t]|"")*+"[^\t]|[^"\t]*\t[^"]*$)')
 
@@ -21,6 +22,11 @@ _LITERAL_QUOTE = re.compile(r'(?:^|\t)"(?:(?:[^"\t]|"")*+"[^\t]|[^"\t]*\t[^"]*$)
 def field_key(name: object) -> str:
     """A field's name in the form that is compared: ` NER Tags` is `ner_tags`."""
     return "_".join(str(name).casefold().replace("-", " ").split())
+
+
+def glance(line: str, separator: str) -> list[str]:
+    """The first cells of a line, for trying a separator out."""
+    return next(csv.reader([line[:_GLANCE]], delimiter=separator), [])
 
 
 def csv_rows(file: InputFile, names: Collection[str], separator: str | None = None) -> Iterator[Row]:
@@ -112,7 +118,7 @@ def _usual_width(rows: Iterable[list[str]]) -> int:
 
 def _separator(head: list[str], names: Collection[str]) -> str:
     head = [line for line in head if line.strip()]
-    tables = {separator: list(csv.reader(head, delimiter=separator)) for separator in SEPARATORS}
+    tables = {separator: [glance(line, separator) for line in head] for separator in SEPARATORS}
     headers = {
         separator: (len(rows[at]), -at)
         for separator, rows in tables.items()

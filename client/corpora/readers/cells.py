@@ -30,7 +30,7 @@ def as_list(value: Any, *, words: bool = False) -> list[Any]:
         return _parsed(value)
     if not words and "," in value and any(is_tag(item.strip()) for item in value.split(",")):
         return [item.strip() for item in value.split(",")]
-    return value.split()
+    return str.split(value)
 
 
 def _from_mapping(value: dict[str, Any]) -> list[Any]:

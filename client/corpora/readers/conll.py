@@ -1,6 +1,5 @@
 """A token a row, with a blank row or a new sentence number between sentences: CoNLL and its relatives."""
 
-import csv
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -8,7 +7,7 @@ from itertools import chain, islice
 from ..entry import Entry
 from ..files import BadRow, InputFile
 from ..options import ReadOptions
-from ..tables import Row, csv_rows
+from ..tables import Row, csv_rows, glance
 from ..tags import BadTag, TagReader, is_tag
 from .conll_columns import HEAD_ROWS, Columns, find_columns, is_comment, looks_like_tokens
 
@@ -20,7 +19,7 @@ def find_separator(file: InputFile) -> str | None:
     """What stands between the columns, if the file has this layout. A space means any white space."""
     head = file.peek(HEAD_ROWS)
     for separator in ",;|":
-        if looks_like_tokens([trimmed(next(csv.reader([line], delimiter=separator), [])) for line in head]):
+        if looks_like_tokens([trimmed(glance(line, separator)) for line in head]):
             return separator
     return " " if looks_like_tokens([_cells(line) for line in head]) else None
 
@@ -108,7 +107,7 @@ def _cells(line: str) -> list[str]:
     if "\t" in line:
         cells = trimmed(line.split("\t"))
         if '"' in line and ('""""' in cells or all(map(_QUOTED.fullmatch, cells))):  # as spreadsheets save it
-            cells = trimmed(next(csv.reader([line], delimiter="\t")))
+            cells = trimmed(glance(line, "\t"))
         # Tabs may be doubled to line columns up, but a first empty cell is a sentence number left out.
         return cells[:1] + [cell for cell in cells[1:] if cell] if "" in cells else cells
     # Outside ASCII, str.split() would also cut at the no-break space in a French number.

@@ -35,11 +35,11 @@ def looks_like_tokens(head: list[list[str]]) -> bool:
     """Whether most rows are equally wide, with single words, and one column holds tags or their numbers."""
     filled = [cells for cells in head if cells and not cells[0].startswith("#") and "-DOCSTART-" not in cells]
     rows = _usual(filled)
-    if not rows or len(rows[0]) < 2 or 2 * len(rows) < len(filled):
+    if not rows or len(rows[0]) < 2 or 2 * len(rows) <= len(filled):
         return False
     if (
         sum(any(" " in cell for cell in cells[1:]) or cells[0].count(" ") > 1 for cells in rows)
-        > len(rows) / 2
+        >= len(rows) / 2
     ):
         return False
     columns = list(zip(*rows, strict=True))

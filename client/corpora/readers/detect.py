@@ -2,13 +2,14 @@
 
 import re
 
-from ..files import InputFile, excerpt, plain_name
+from ..files import MAX_LINE, InputFile, excerpt, plain_name
 from ..options import Layout, ReadOptions
 from ..tables import SEPARATORS, field_key
 from . import conll, tagged
 from .inline import OPENING
 from .table import header_names
 
+_HEAD_LINES = 1000
 _JSON = re.compile(r"""\{\s*("|'\w|\}|$)|\[\s*(\{|\[\s*"|"[^\n]*",|\]\s*$|$)""")
 _XML = re.compile(r"<(\?xml|!DOCTYPE|!--|\w+:XMI)")
 _RASA = re.compile(r"""^["']?nlu["']?\s*:\s*(#.*)?$""", re.MULTILINE)
@@ -27,7 +28,7 @@ def detect_layout(file: InputFile, options: ReadOptions) -> Layout:
         return "brat"
     if name.name.endswith(("seq.in", "seq.out")):
         return "seq"
-    lines = [line for line in file.peek(1000) if line.strip()]
+    lines = [line for line in file.peek(_HEAD_LINES) if line.strip()]
     if not lines:
         raise file.error(None, "the file is empty")
     head = "\n".join(lines).lstrip()
@@ -35,6 +36,8 @@ def detect_layout(file: InputFile, options: ReadOptions) -> Layout:
         return "json"
     if _XML.match(head):
         return "xmi"
+    if len(lines[-1]) > MAX_LINE:
+        raise file.line_too_long(len(file.peek(_HEAD_LINES)))
     if _RASA.search(head):
         return "rasa"
     if any(len(line.split()) > 1 for line in lines if not line.startswith("# ")) and tagged.find_joiner(file):
@@ -51,7 +54,7 @@ def detect_layout(file: InputFile, options: ReadOptions) -> Layout:
         return "csv"
     if OPENING.search(head):
         return "inline"
-    number = next(number for number, line in enumerate(file.peek(1000), 1) if line.strip())
+    number = next(number for number, line in enumerate(file.peek(_HEAD_LINES), 1) if line.strip())
     raise file.error(
         number,
         f"no known layout of labelled text starts with {excerpt(lines[0])}. If it has one, pass --layout",

@@ -167,7 +167,7 @@ def _from_offsets(
     if span_field not in record:
         file.note(line, f"rows without {excerpt(span_field)} were read as having no spans")
     spans = placed(text, claims(as_list(record.get(span_field))), options.offsets)
-    unplaced = unplaced_pairs(as_list(record.get("unplaced")))
+    unplaced = unplaced_pairs(as_list(record["unplaced"])) if "unplaced" in record else ()
     return Entry(tidy_sentence(text, spans, file, line), file.name, line, split=split, unplaced=unplaced)
 
 

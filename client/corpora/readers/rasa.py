@@ -41,11 +41,12 @@ def _documents(file: InputFile) -> list["Node"]:
     depth = 0
     try:
         for event in yaml.parse(text, loader):
+            line = event.start_mark.line + 1 if event.start_mark else None
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise file.error(event.start_mark.line + 1, f"nested past the limit of {MAX_DEPTH} levels")
+                raise file.error(line, f"nested past the limit of {MAX_DEPTH} levels")
             if isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None):
-                raise file.error(event.start_mark.line + 1, "YAML aliases and tags are not read")
+                raise file.error(line, "YAML aliases and tags are not read")
         return list(yaml.compose_all(text, loader))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)

@@ -5,30 +5,34 @@ from typing import Any
 from ..files import BadRow, excerpt
 from ..offsets import Claim, checked_label
 
-_START = ("start", "start_offset", "start_char", "begin", "startoffset")
-_END = ("end", "end_offset", "end_char", "endoffset")
-_LABEL = ("label", "labels", "entity", "entity_group", "entity_type", "type", "tag", "slot")
+_MEANINGS = {
+    **dict.fromkeys(["start", "start_offset", "start_char", "begin", "startoffset"], "start"),
+    **dict.fromkeys(["end", "end_offset", "end_char", "endoffset"], "end"),
+    **dict.fromkeys(["label", "labels"], "label"),
+    **dict.fromkeys(["entity", "entity_group", "entity_type", "type", "tag", "slot"], "type"),
+    # Not "value": Rasa keeps a synonym there, and `client extract` the model's own spelling.
+    "text": "text",
+}
 
 
 def claims(items: list[Any]) -> list[Claim]:
     found = []
     for item in items:
-        quote = None
+        start = end = labels = quote = None
         if isinstance(item, dict):
-            keyed = {str(key).lower(): value for key, value in item.items() if value is not None}
-            start, end, labels = (
-                next((keyed[k] for k in keys if k in keyed), None) for keys in (_START, _END, _LABEL)
-            )
-            # Not "value": Rasa keeps a synonym there, and `client extract` the model's own spelling.
-            quote = keyed.get("text") if isinstance(keyed.get("text"), str) else None
+            keyed = {
+                _MEANINGS.get(str(key).lower()): value for key, value in item.items() if value is not None
+            }
+            start, end = keyed.get("start"), keyed.get("end")
+            labels = keyed.get("label") or keyed.get("type")
+            quote = keyed.get("text")
         elif isinstance(item, list | tuple) and len(item) >= 3:
             start, end, labels = item[:3]
-        else:
-            start = end = labels = None
-        if start is None or end is None or (not labels and labels != 0):
+        if start is None or end is None or labels in (None, []):
             raise BadRow(f"a span needs a start, an end and a label, but found {excerpt(item)}")
         for label in labels if isinstance(labels, list) else [labels]:
-            found.append(Claim(_offset(start), _offset(end), checked_label(label), quote))
+            text = quote if isinstance(quote, str) else None
+            found.append(Claim(_offset(start), _offset(end), checked_label(label), text))
     return found
 
 

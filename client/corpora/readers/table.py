@@ -42,7 +42,7 @@ def sheet_rows(file: InputFile, name: str | None) -> list[Row]:
             sheets = {}
             for sheet in openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets:
                 if sheet.title == name or (name is None and sheet.sheet_state == "visible"):
-                    sheet.reset_dimensions()  # type: ignore[union-attr]
+                    sheet.reset_dimensions()
                     rows = sheet.iter_rows(values_only=True)
                     sheets[sheet.title] = [
                         ["" if cell is None else str(cell) for cell in row] for row in rows

@@ -74,6 +74,8 @@ CASES = {
     "cut Parquet": (b"PAR1\x15\x04", "not a Parquet file"),
     "cut workbook": (b"PK\x03\x04\x14", "cannot be read as an xlsx workbook"),
     "long line": (GOOD + "x" * (files.MAX_LINE + 1), "line 2: the line is longer than the limit"),
+    "long first line": ("x" * 3 * files.MAX_LINE, "line 1: the line is longer than the limit"),
+    "long word": ("x" * (files.MAX_LINE // 2), "line 1: no known layout"),
     "long text": (GOOD.replace("to", "x" * files.MAX_LINE), "line 1: the text is longer than the limit"),
     "deep JSON": ('{"text": ' + "[" * 100_000, "line 1: JSON nested past the limit"),
     "deep value": (
