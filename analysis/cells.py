@@ -12,6 +12,7 @@ from .counts import METRICS, Ints, Metric, Tally, f1, percent
 from .matching import (
     MENTION_ERRORS,
     Matched,
+    among,
     caseless,
     flatten,
     label_numbers,
@@ -69,7 +70,7 @@ class Cell:
 
     def match(self, drop_invalid: bool) -> Matched:
         predicted = mark_invalid(flatten(self.predictions, "mentions"), self.about["labels"] or [])
-        gold = self.split.gold.join(self.predictions, on="sentence", how="semi", maintain_order="left")
+        gold = self.split.gold.filter(among("sentence", self.predictions["sentence"]))
         return Matched.of(predicted.filter(pl.col("invalid").is_null()) if drop_invalid else predicted, gold)
 
     def tally(self, counts: pl.DataFrame) -> Tally:
@@ -84,19 +85,13 @@ class Cell:
 
 def cells_by_split(results: Results) -> Iterator[list[Cell]]:
     """The cells of each corpus and split, in an order that the frames' own does not affect."""
-    positions = results.predictions.select("cell", "sentence").with_row_index("position")
-    rows_of = positions.partition_by("cell", as_dict=True, include_key=False)
     cells = results.cells.sort("data", "split", "model", "name", "id", nulls_last=True)
     for (data, name), members in cells.group_by("data", "split", maintain_order=True):
         split = Split.of(results.sentences.filter(data=data, split=name))
+        predictions = results.predictions.filter(among("cell", members["id"]))
+        by_cell = predictions.partition_by("cell", as_dict=True)
         yield [
-            Cell(
-                about,
-                results.predictions[
-                    rows_of.get((about["id"],), positions.clear()).sort("sentence")["position"]
-                ],
-                split,
-            )
+            Cell(about, by_cell.pop((about["id"],), predictions.clear()).sort("sentence"), split)
             for about in members.iter_rows(named=True)
         ]
 
@@ -153,7 +148,7 @@ def _reply_statistics(cell: Cell) -> dict[str, Any]:
         valid_rate=pl.col("valid").filter(answered).mean(),
         truncated_rate=pl.col("truncated").filter(answered).mean(),
         seconds_per_sentence=pl.col("seconds").cast(pl.Float64).mean(),
-        errors=pl.struct(**{kind: found.sum() for kind, found in reply_errors().items()}),
+        errors=pl.struct(found.sum().alias(kind) for kind, found in reply_errors().items()),
     ).row(0, named=True)
     failed = max(0, cell.about["planned"] - row["sentences"])
     return row | {"failed": failed, "complete": not failed, "tokens_per_sentence": cell.tokens_per_sentence()}

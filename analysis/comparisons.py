@@ -1,7 +1,7 @@
 """Paired differences between the cells of one corpus and split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -37,8 +37,10 @@ class Scored:
     score: Estimate
 
 
-def compare(cells: Sequence[Scored], metric: Metric, seed: int) -> tuple[list[Row], dict[str, str]]:
-    """Rows of COMPARISONS, and the id of each model's best cell."""
+def compare(
+    cells: Sequence[Scored], chosen: Collection[str], metric: Metric, seed: int
+) -> tuple[list[Row], dict[str, str]]:
+    """Rows of COMPARISONS, and the id of each model's best cell: one of `chosen`, if it has one."""
     by_model = defaultdict(list)
     for cell in cells:
         by_model[cell.row["model"]].append(cell)
@@ -48,7 +50,7 @@ def compare(cells: Sequence[Scored], metric: Metric, seed: int) -> tuple[list[Ro
         among_own = _family(list(combinations(own, 2)), metric, seed)
         with_floor = [(a, b) for a in own for b in floors if a.row["examples"] == b.row["examples"]]
         rows += among_own + _family(with_floor, metric, seed)
-        best.append(_best(own, among_own))
+        best.append(_best([cell for cell in own if cell.row["id"] in chosen] or own, among_own))
     rows += _family(list(combinations(best, 2)), metric, seed)
     return rows, {cell.row["model"]: cell.row["id"] for cell in best}
 

@@ -26,7 +26,7 @@ class Tally:
     counts: Ints
     """A row for each sentence: correct, predicted, gold."""
     by_label: Ints = field(default_factory=lambda: np.empty((0, 5), np.int32))
-    """Rows of sentence id, label number, correct, predicted, gold. Only macro F1 reads them."""
+    """Rows of sentence id, label number, correct, predicted, gold, to be summed. Only macro F1 reads them."""
 
     def __len__(self) -> int:
         return len(self.sentences)
@@ -92,12 +92,11 @@ def _macro(tallies: Sequence[Tally]) -> Scorer:
     blocks = []
     for chosen in np.split(order, np.flatnonzero(np.diff(entries[order, 1])) + 1):
         sentence, _, correct, predicted, gold = entries[chosen].T
-        sentences, row = np.unique(sentence, return_inverse=True)
-        block = np.zeros((2 * systems + 1, len(sentences)), np.float32)
-        block[system_of[chosen], row] = 2 * correct
-        block[systems + system_of[chosen], row] = predicted + gold
-        block[-1, row] = gold
-        blocks.append((np.searchsorted(tallies[0].sentences, sentences), block))
+        sentences, column = np.unique(sentence, return_inverse=True)
+        place, size = system_of[chosen] * len(sentences) + column, systems * len(sentences)
+        halves = [np.bincount(place, half, size) for half in (2 * correct, predicted + gold)]
+        block = np.concatenate([*halves, np.bincount(column, gold)], dtype=np.float32)
+        blocks.append((np.searchsorted(tallies[0].sentences, sentences), block.reshape(2 * systems + 1, -1)))
 
     def score(weights: Floats) -> Floats:
         by_sentence = np.ascontiguousarray(weights.T)

@@ -12,7 +12,10 @@ from .counts import Ints, Tally
 Match = Literal["pairs", "offsets"]
 
 MENTION_ERRORS = ("unknown_label", "not_in_sentence", "wrong_boundary", "wrong_label", "missed", "spurious")
-_KEY = ["sentence", "label_key", "value_key"]
+
+
+def among(column: str, values: pl.Series) -> pl.Expr:
+    return pl.col(column).is_in(values.implode())
 
 
 def caseless(text: pl.Expr) -> pl.Expr:
@@ -21,11 +24,15 @@ def caseless(text: pl.Expr) -> pl.Expr:
 
 
 def with_keys(mentions: pl.DataFrame, match: Match) -> pl.DataFrame:
-    """Add the two keys that are equal where mentions match."""
+    """Add the keys that are equal where labels, values and whole mentions (`key`) match."""
     if match == "pairs":
-        return mentions.with_columns(label_key=caseless(pl.col("label")), value_key=caseless(pl.col("value")))
-    place = pl.concat_str("start", "end", separator="-").fill_null(pl.format("?{}", "value"))
-    return mentions.with_columns(label_key="label", value_key=place)
+        label, value = caseless(pl.col("label")), caseless(pl.col("value"))
+    else:
+        label = pl.col("label")
+        value = pl.concat_str("start", "end", separator="-").fill_null(pl.format("?{}", "value"))
+    # One 64-bit number is several times quicker to look up than three columns.
+    key = pl.concat_str("sentence", "label_key", "value_key", separator="\0").hash()
+    return mentions.with_columns(label_key=label, value_key=value).with_columns(key=key)
 
 
 def flatten(frame: pl.DataFrame, column: str) -> pl.DataFrame:
@@ -37,76 +44,75 @@ def flatten(frame: pl.DataFrame, column: str) -> pl.DataFrame:
 def mark_invalid(predicted: pl.DataFrame, allowed: Sequence[str]) -> pl.DataFrame:
     """Add `invalid`: the reason why a pair could be dropped without seeing gold, or null."""
     known = pl.DataFrame({"label": allowed}, {"label": pl.String}).select(caseless(pl.col("label")))
+    placed = predicted["key"].filter(predicted["start"].is_not_null())
     return predicted.with_columns(
-        invalid=pl.when(~pl.col("label_key").is_in(known.to_series().implode()))
+        invalid=pl.when(~among("label_key", known.to_series()))
         .then(pl.lit("unknown_label"))
-        .when(pl.col("start").max().over(_KEY).is_null())
+        .when(~among("key", placed))
         .then(pl.lit("not_in_sentence"))
     )
 
 
 @dataclass(frozen=True)
 class Matched:
-    """Flat mentions of the same sentences, each with `correct`."""
+    """Flat mentions of the same sentences, each with `correct` and whether it is the `first` of its key."""
 
     predicted: pl.DataFrame
     gold: pl.DataFrame
 
     @classmethod
     def of(cls, predicted: pl.DataFrame, gold: pl.DataFrame) -> "Matched":
-        both = predicted.join(gold, on=_KEY, how="semi").select(_KEY).unique().with_columns(correct=True)
+        first = pl.col("key").is_first_distinct()
         return cls(
-            *(
-                _flag(side, both).with_columns(pl.col("correct").fill_null(False))
-                for side in (predicted, gold)
-            )
+            predicted.with_columns(correct=among("key", gold["key"]), first=first),
+            gold.with_columns(correct=among("key", predicted["key"]), first=first),
         )
 
     def counts(self) -> pl.DataFrame:
-        """Distinct correct, predicted and gold mentions, by sentence and label."""
-        predicted = self.predicted.unique(_KEY).select(
-            "sentence", "label_key", "correct", predicted=1, gold=0
+        """A row for each distinct mention of either side, with 0 or 1 for correct, predicted and gold."""
+        place = ["sentence", "label_key"]
+        predicted = self.predicted.filter("first").select(
+            *place, pl.col("correct").cast(pl.Int32), predicted=1, gold=0
         )
-        gold = self.gold.unique(_KEY).select("sentence", "label_key", correct=False, predicted=0, gold=1)
-        sums = pl.col("correct", "predicted", "gold").sum().cast(pl.Int32)
-        return pl.concat([predicted, gold]).group_by("sentence", "label_key").agg(sums)
+        return pl.concat(
+            [predicted, self.gold.filter("first").select(*place, correct=0, predicted=0, gold=1)]
+        )
 
     def with_errors(self) -> "Matched":
         """Add `error` to mentions that went through `mark_invalid`; it is null where they are correct.
 
         A gold pair that was found with a wrong label or boundary has that error, and is not also missed.
         """
-        placed = self.predicted.filter(~pl.col("correct"), pl.col("invalid").is_null())
-        overlaps = (pl.col("start") < pl.col("end_gold")) & (pl.col("start_gold") < pl.col("end"))
-        near = (
-            placed.join(self.gold.filter(~pl.col("correct")), on="sentence", suffix="_gold")
-            .with_columns(
-                near=pl.when(pl.col("value_key") == pl.col("value_key_gold"))
-                .then(pl.lit("wrong_label"))
-                .when(overlaps, pl.col("label_key") == pl.col("label_key_gold"))
-                .then(pl.lit("wrong_boundary"))
-            )
-            .drop_nulls("near")
+        wrong = ~pl.col("correct")
+        placed = self.predicted.filter(wrong, pl.col("invalid").is_null())
+        pairs = placed.join(self.gold.filter(wrong), on="sentence", suffix="_gold")
+        relabelled = pairs.filter(pl.col("value_key") == pl.col("value_key_gold"))
+        shifted = pairs.filter(
+            pl.col("label_key") == pl.col("label_key_gold"),
+            pl.col("start") < pl.col("end_gold"),
+            pl.col("start_gold") < pl.col("end"),
         )
-        near_gold = near.select("sentence", "near", label_key="label_key_gold", value_key="value_key_gold")
-        predicted = _flag(self.predicted, near.group_by(_KEY).agg(pl.col("near").max()))
-        gold = _flag(self.gold, near_gold.group_by(_KEY).agg(pl.col("near").max()))
-        wrong = pl.when(~pl.col("correct"))
+
+        def error(key: str, otherwise: pl.Expr) -> pl.Expr:
+            return pl.when(wrong).then(
+                pl.when(among("key", relabelled[key]))
+                .then(pl.lit("wrong_label"))
+                .when(among("key", shifted[key]))
+                .then(pl.lit("wrong_boundary"))
+                .otherwise(otherwise)
+            )
+
         return Matched(
-            predicted.with_columns(error=wrong.then(pl.coalesce("invalid", "near", pl.lit("spurious")))),
-            gold.with_columns(error=wrong.then(pl.coalesce("near", pl.lit("missed")))),
+            self.predicted.with_columns(error=error("key", pl.col("invalid").fill_null("spurious"))),
+            self.gold.with_columns(error=error("key_gold", pl.lit("missed"))),
         )
 
     def error_counts(self) -> dict[str, int]:
         judged = self.with_errors()
-        missed = judged.gold.filter(pl.col("error") == "missed")
-        errors = pl.concat([side.select(*_KEY, "error") for side in (judged.predicted, missed)]).unique()
-        found = dict(errors["error"].value_counts().iter_rows())
-        return {kind: found.get(kind, 0) for kind in MENTION_ERRORS}
-
-
-def _flag(mentions: pl.DataFrame, flags: pl.DataFrame) -> pl.DataFrame:
-    return mentions.join(flags, on=_KEY, how="left", maintain_order="left")
+        predicted, gold = (side["error"].filter(side["first"]) for side in (judged.predicted, judged.gold))
+        return {
+            kind: int(((gold if kind == "missed" else predicted) == kind).sum()) for kind in MENTION_ERRORS
+        }
 
 
 def label_numbers(gold: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """From stored predictions to everything that is said about them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -132,30 +132,29 @@ def analyse(
         f"match:pairs-caseless|invalid:{'dropped' if drop_invalid else 'wrong'}"
         f"|bootstrap:{RESAMPLES},{CONFIDENCE:.0%},seed={seed}"
     )
-    rows: dict[str, dict[str, Any]] = {}
+    rows: list[Row] = []
     tallies: dict[str, Tally] = {}
     labels = [pl.DataFrame(schema=LABELS)]
     comparisons: list[Row] = []
     verdicts: dict[tuple[str, str, str], str] = {}
     for cells in cells_by_split(results):
-        ids = [cell.about["id"] for cell in cells]
-        for name, cell in zip(ids, cells, strict=True):
-            tallies[name], rows[name], by_label = measure(cell, drop_invalid)
-            rows[name]["signature"] = "|".join(filter(None, [cell.about["signature"], scoring]))
+        here = []
+        for cell in cells:
+            name = cell.about["id"]
+            tallies[name], row, by_label = measure(cell, drop_invalid)
+            here.append(row | {"signature": "|".join(filter(None, [row["signature"], scoring]))})
             labels.append(by_label.select(pl.lit(name).alias("cell"), pl.all()))
-        answered = [name for name in ids if len(tallies[name])]
-        scored = []
-        for name, scores in zip(
-            answered, estimate([tallies[name] for name in answered], METRICS, seed), strict=True
-        ):
-            rows[name] |= score_columns(scores)
-            scored.append(Scored(rows[name], tallies[name], scores[metric]))
-        compared, best = compare(scored, metric, seed)
+        summaries = {each.winner.cell: each.summary for each in selections if _stands(each, here, metric)}
+        compared, best = compare(_with_scores(here, tallies, metric, seed), summaries, metric, seed)
+        rows += [row | {"best": row["id"] in best.values()} for row in here]
         comparisons += compared
-        for name in ids:
-            rows[name]["best"] = name in best.values()
-        verdicts.update(_verdicts([rows[name] for name in ids], compared, best, selections, metric))
-    frame = pl.DataFrame([{key: row.get(key) for key in SCORED_CELLS} for row in rows.values()], SCORED_CELLS)
+        for model in dict.fromkeys(row["model"] for row in here if row["model"] is not None):
+            verdicts[here[0]["data"], here[0]["split"], model] = (
+                with_caveats(summaries[best[model]], best[model], here, compared, metric)
+                if best.get(model) in summaries
+                else verdict(model, best.get(model), here, compared, metric)
+            )
+    frame = pl.DataFrame([{key: row.get(key) for key in SCORED_CELLS} for row in rows], SCORED_CELLS)
     return Report(
         cells=frame.filter(pl.col("model").is_not_null()),
         floors=frame.filter(pl.col("model").is_null()),
@@ -171,25 +170,22 @@ def analyse(
     )
 
 
-def _verdicts(
-    cells: Sequence[Row],
-    comparisons: Sequence[Row],
-    best: Mapping[str, str],
-    selections: Sequence[Selection],
-    metric: Metric,
-) -> Iterator[tuple[tuple[str, str, str], str]]:
-    """For one corpus and split. Where a selection was made on these very cells, it names the winner."""
-    for model in dict.fromkeys(cell["model"] for cell in cells if cell["model"] is not None):
-        own = [cell for cell in cells if cell["model"] == model]
-        sizes = {cell["id"]: cell["sentences"] for cell in own}
-        made_here = [
-            selection
-            for selection in selections
-            if selection.metric == metric
-            and sizes == {each.cell: each.sentences for each in selection.candidates}
-        ]
-        if made_here and all(cell["complete"] for cell in own):
-            text = with_caveats(made_here[-1].summary, made_here[-1].winner.cell, cells, comparisons, metric)
-        else:
-            text = verdict(model, best.get(model), cells, comparisons, metric)
-        yield (own[0]["data"], own[0]["split"], model), text
+def _with_scores(
+    rows: Sequence[Row], tallies: Mapping[str, Tally], metric: Metric, seed: int
+) -> list[Scored]:
+    """Add scores and intervals to the rows of the cells that have predictions, and return those cells."""
+    answered = [row for row in rows if row["sentences"]]
+    estimates = estimate([tallies[row["id"]] for row in answered], METRICS, seed)
+    scored = []
+    for row, scores in zip(answered, estimates, strict=True):
+        row |= score_columns(scores)
+        scored.append(Scored(row, tallies[row["id"]], scores[metric]))
+    return scored
+
+
+def _stands(selection: Selection, rows: Sequence[Row], metric: Metric) -> bool:
+    """Whether it was made on just these cells of its model as they now are, and so can be their verdict."""
+    own = [row for row in rows if row["model"] == selection.model]
+    sizes = {candidate.cell: candidate.sentences for candidate in selection.candidates}
+    same = sizes == {row["id"]: row["sentences"] for row in own}
+    return same and selection.metric == metric and all(row["complete"] for row in own)

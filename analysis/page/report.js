@@ -144,7 +144,7 @@ function showSplit() {
   const inView = (cell) => !model || [model, null].includes(cell.model);
   byId("first").replaceChildren(...options(inView));
   byId("second").replaceChildren(new Option("Nothing", ""), ...options(() => true));
-  const top = model || document.querySelector(".verdicts li:not([hidden])")?.dataset.model;
+  const top = model || document.querySelector("#scores > :not([hidden]) tbody")?.dataset.model;
   const best = cells.findIndex((cell) => cell.best && cell.model === top);
   if (best >= 0) byId("first").value = best;
   const labels = [...new Set(cells.flatMap((cell) => cell.labels.map(([label]) => label)))].sort();

@@ -10,10 +10,11 @@ import orjson
 import polars as pl
 
 from ..cells import Cell, cells_by_split, reply_errors
+from ..matching import among
 from ..results import Results
 
 MOST_BYTES = 9_000_000
-MOST_REPLIES = 50_000
+MOST_REPLIES = 40_000
 LONGEST_REPLY = 4000
 
 
@@ -33,20 +34,15 @@ def script_json(value: object) -> str:
 
 def samples(results: Results, seed: int, drop_invalid: bool) -> dict[tuple[str, str], Sample]:
     """By corpus and split. Every cell shows the same sentences, drawn without regard to their errors."""
-    cell_ids = results.cells.group_by("data", "split").agg("id")
-    answered = {
-        (data, split): results.predictions.select("cell", "sentence").filter(pl.col("cell").is_in(ids))[
-            "sentence"
-        ]
-        for data, split, ids in cell_ids.iter_rows()
-    }
-    sizes = {(data, split): len(ids) for data, split, ids in cell_ids.iter_rows()}
+    ids = {key: cells["id"] for key, cells in results.cells.group_by("data", "split")}
+    places = results.predictions.select("cell", "sentence")
+    answered = {key: places.filter(among("cell", cells))["sentence"] for key, cells in ids.items()}
     bytes_left, replies_left, chosen = MOST_BYTES, MOST_REPLIES, {}
     # Smallest first, so that what a small split leaves of its share goes to the larger ones.
     for done, key in enumerate(sorted(answered, key=lambda key: (len(answered[key]), key))):
         shares = len(answered) - done
         order = np.random.default_rng(seed % 2**64).permutation(answered[key].unique().sort().to_numpy())
-        wanted = order[: max(1, replies_left // shares // sizes[key])].tolist()
+        wanted = order[: max(1, replies_left // shares // len(ids[key]))].tolist()
         part = _part(results, key, wanted)
         (cells,) = cells_by_split(part)
         kept, room = {}, bytes_left // shares
@@ -64,7 +60,7 @@ def samples(results: Results, seed: int, drop_invalid: bool) -> dict[tuple[str, 
 def _part(results: Results, key: tuple[str, str], sentences: list[int]) -> Results:
     in_split = (pl.col("data") == key[0]) & (pl.col("split") == key[1])
     cells, wanted = results.cells.filter(in_split), pl.col("sentence").is_in(sentences)
-    predictions = results.predictions.filter(wanted, pl.col("cell").is_in(cells["id"].implode()))
+    predictions = results.predictions.filter(wanted, among("cell", cells["id"]))
     return replace(
         results, cells=cells, sentences=results.sentences.filter(in_split, wanted), predictions=predictions
     )
@@ -86,9 +82,7 @@ def _entries(
 def _answers(cell: Cell, drop_invalid: bool) -> dict[int, Any]:
     """By sentence: [reply, the reply's errors, predicted mentions, the error of each gold mention]."""
     judged = cell.match(drop_invalid).with_errors()
-    distinct = judged.predicted.unique(
-        ["sentence", "label_key", "value_key", "start"], keep="first", maintain_order=True
-    )
+    distinct = judged.predicted.unique(["key", "start"], keep="first", maintain_order=True)
     predicted = _by_sentence(distinct, "label", "value", "start", "end", "error")
     gold = _by_sentence(judged.gold, "error")
     reply, errors = pl.col("reply").fill_null(""), reply_errors()

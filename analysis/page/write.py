@@ -13,6 +13,7 @@ import polars as pl
 from markupsafe import Markup
 
 from ..cells import ERRORS
+from ..matching import among
 from ..summary_tables import selection_table, with_floors
 from ..verdicts import METRIC_NAMES
 from .charts import cost_chart, dev_fraction_chart
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # The page draws these itself.
 _DRAWN = ("scores", "comparisons", "errors", "selection")
+_KINDS = pl.Enum(["format", "decoding", "examples", "floor", "other", "model"])
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def write_page(report: "Report", path: Path) -> None:
         models=report.cells["model"].unique().sort().to_list(),
         splits=[_split(report, *key) for key in keys],
         heat=_heat_map(report, keys),
+        overview=_overview(report),
         errors=ERRORS,
         selection_table=selection_table,
         tables={name: table for name, table in tables.items() if name not in _DRAWN},
@@ -90,7 +93,7 @@ def _split(report: "Report", data: str, split: str) -> dict[str, Any]:
         nulls_last=True,
     )
     owners = rows["owner"].unique(maintain_order=True).to_list()
-    pairs = pairs.sort("kind", -pl.col("delta"), "a", "b")
+    pairs = pairs.sort(pl.col("kind").cast(_KINDS), -pl.col("delta"), "a", "b")
     return {
         "name": f"{data} {split}",
         "verdicts": [
@@ -106,6 +109,24 @@ def _split(report: "Report", data: str, split: str) -> dict[str, Any]:
         "model_axis": _axis([[0], *pairs.filter(kind="model")["ci"]]),
         "selections": [each for each in report.selections if (each.data, each.split) == (data, split)],
         "cost_chart": cost_chart(cells, floors, f1),
+    }
+
+
+def _overview(report: "Report") -> dict[str, int]:
+    """How many verdicts have a clear winner, and in how many that winner beats its floor."""
+    best = report.cells.filter("best")["id"]
+    clear = (pl.col("simultaneous_significant") & (among("a", best) == (pl.col("delta") > 0))).all()
+    outcomes = (
+        report.comparisons.filter(pl.col("kind") != "model", among("a", best) | among("b", best))
+        .group_by("model", "data", "split", floor=pl.col("kind") == "floor")
+        .agg(clear=clear)
+    )
+    contests, floors = (outcomes.filter(floor=floor)["clear"] for floor in (False, True))
+    return {
+        "contests": len(contests),
+        "won": int(contests.sum()),
+        "floors": len(floors),
+        "beaten": int(floors.sum()),
     }
 
 
