@@ -5,8 +5,12 @@ import hashlib
 import orjson
 
 
+def digest_bytes(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:16]
+
+
 def digest(content: object) -> bytes:
-    return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).digest()[:16]
+    return digest_bytes(orjson.dumps(content, option=orjson.OPT_SORT_KEYS))
 
 
 def short_id(content: object) -> str:

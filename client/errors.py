@@ -13,3 +13,9 @@ class InputError(SlotbenchError):
 
 class RunInterrupted(SlotbenchError):
     """The run cannot go on now. What it stored is kept, and the same command resumes it."""
+
+
+def check_at_least(settings: object, **least: float) -> None:
+    for name, bound in least.items():
+        if (value := getattr(settings, name)) is not None and value < bound:
+            raise InputError(f"{name} must be at least {bound}, not {value}.")

@@ -1,24 +1,16 @@
 """The messages for one sentence: the task, the examples as chat turns, and the sentence."""
 
-import re
 from collections.abc import Sequence
-from string import Template
 from typing import TYPE_CHECKING
 
 from ..grammars import Format, Mention
 from ..grammars.mention import single_spaced
-from .errors import InputError
 from .recipe import Recipe
 from .sentence import Sentence, Task
+from .template import DEFAULT_TEMPLATE, split_template
 
 if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionMessageParam as Message
-
-DEFAULT_TEMPLATE = """\
-You are an expert in $task.
-Find the $things in the user's sentence, and copy each value exactly as it is written there.
-Allowed labels:$labels
-$layout"""
 
 _WORDING = {
     "slots": {"task": "slot filling", "things": "slots"},
@@ -34,7 +26,9 @@ class Prompter:
         self._nearest_last = recipe.shot_order == "nearest-last"
         system, self._turn = split_template(recipe.template or DEFAULT_TEMPLATE)
         if any(recipe.descriptions.values()):
-            listed = "".join(f"\n- {label}: {recipe.descriptions.get(label, '')}".rstrip(": ") for label in labels)
+            listed = "".join(
+                f"\n- {label}: {recipe.descriptions.get(label, '')}".rstrip(": ") for label in labels
+            )
         else:
             listed = " " + ", ".join(labels)
         self._fields = {"labels": listed, "layout": format.instruction, **_WORDING[task]}
@@ -56,20 +50,3 @@ class Prompter:
 
 def mentions_of(sentence: Sentence) -> list[Mention]:
     return [Mention(span.label, single_spaced(sentence.value(span))) for span in sentence.spans]
-
-
-def split_template(template: str) -> tuple[Template, Template | None]:
-    """The system turn and, after a line `---`, each user turn."""
-    system, *rest = (Template(part.strip()) for part in re.split(r"(?m)^---[ \t\r]*$", template, maxsplit=1))
-    fields = {"task", "things", "labels", "layout"}
-    for part, allowed in zip((system, *rest), (fields, fields | {"text"}), strict=False):
-        if not part.is_valid():
-            raise InputError("The template has a lone $. Write $$ for a dollar sign.")
-        if unknown := set(part.get_identifiers()) - allowed:
-            raise InputError(
-                f"The template cannot use ${min(unknown)} there. It takes $task, $things, $labels and "
-                "$layout, and $text in the user turn, which follows a line of ---."
-            )
-    if rest and "text" not in rest[0].get_identifiers():
-        raise InputError("The template's user turn, after the line of ---, must hold $text.")
-    return system, rest[0] if rest else None

@@ -1,16 +1,19 @@
 """A recipe: one complete way of asking."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from ..grammars import FORMATS
 from .digest import short_id
-from .errors import InputError
+from .errors import InputError, check_at_least
+from .template import split_template
 
 DECODINGS = ("free", "grammar", "grounded")
 RETRIEVALS = ("bm25", "cover", "random", "fixed")
 SHOT_ORDERS = ("nearest-last", "nearest-first")
+PRESETS: dict[str, dict[str, Any]] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,9 +45,9 @@ class Recipe:
         ):
             if getattr(self, name) not in known:
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Choose from {', '.join(known)}.")
-        for name, least in (("shots", 0), ("max_tokens", 1), ("temperature", 0), ("retrieval_seed", 0)):
-            if getattr(self, name) < least:
-                raise InputError(f"{name} must be at least {least}.")
+        check_at_least(self, shots=0, max_tokens=1, temperature=0, retrieval_seed=0)
+        if self.template is not None:
+            split_template(self.template)
         if reserved := {"model", "messages", "stream", "n"} & set(self.extra_body):
             raise InputError(f"The extra body cannot set {', '.join(sorted(reserved))}.")
         object.__setattr__(self, "temperature", float(self.temperature))  # 1 and 1.0 must share an id
@@ -52,8 +55,21 @@ class Recipe:
     def __hash__(self) -> int:
         return hash(self.id)
 
-    @property
+    @cached_property
     def id(self) -> str:
         """Made from the settings that differ from the defaults, so a new setting changes no id."""
+        return short_id(self.changes)
+
+    @cached_property
+    def changes(self) -> dict[str, Any]:
         defaults = asdict(Recipe())
-        return short_id({name: value for name, value in asdict(self).items() if value != defaults[name]})
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+
+    @cached_property
+    def examples(self) -> "Recipe":
+        """Only the settings that choose the examples. Recipes that agree on them share a floor."""
+        return Recipe(retrieval=self.retrieval, shots=self.shots, retrieval_seed=self.retrieval_seed)
+
+    def unconstrained(self) -> "Recipe":
+        """What stands in for this recipe on a server that cannot enforce its grammar."""
+        return replace(self, decoding="free", drop_invalid=True)

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import count, islice, pairwise
 
-from ..grammars.mention import single_spaced
-from ..grammars.words import folded_words, is_unspaced
+from ..grammars.words import folded, folded_words, is_unspaced
 from .digest import digest
 from .index import EXCLUDED, Index, best_rows
 from .recipe import Recipe
@@ -25,11 +24,11 @@ class Pool:
         self._rows_by_text: dict[str, list[int]] = defaultdict(list)
         if not allow_same_text:
             for row, sentence in enumerate(self.sentences):
-                self._rows_by_text[text_key(sentence.text)].append(row)
+                self._rows_by_text[folded(sentence.text)].append(row)
 
     def examples(self, text: str, recipe: Recipe) -> list[Sentence]:
         """Nearest first. A sentence is never its own example."""
-        own = self._rows_by_text.get(text_key(text), [])
+        own = self._rows_by_text.get(folded(text), [])
         shots = min(recipe.shots, len(self.sentences) - len(own))
         if not shots:
             return []
@@ -87,18 +86,15 @@ class Pool:
                 yield row
 
 
-def text_key(text: str) -> str:
-    """Texts with the same key are the same sentence."""
-    return single_spaced(text).casefold()
-
-
 def _words(text: str) -> list[str]:
     """Short and common words stay: `to` and `at` are the cues for slots."""
     words = folded_words(text)
     if text.isascii():
         return words
     # One character of an unspaced script says little, and two are about a word.
-    return words + [left + right for left, right in pairwise(words) if is_unspaced(left) and is_unspaced(right)]
+    return words + [
+        left + right for left, right in pairwise(words) if is_unspaced(left) and is_unspaced(right)
+    ]
 
 
 def _words_and_pairs(text: str) -> list[str]:

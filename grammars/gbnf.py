@@ -28,4 +28,6 @@ def optional(*parts: str) -> str:
 def document(reply: str, rules: dict[str, str]) -> str:
     # llguidance lexes greedily between the symbols of the root rule, which can shut out a valid
     # reply. A root with one symbol leaves it nothing to split.
-    return "".join(f"{name} ::= {body}\n" for name, body in {"root": "reply", "reply": reply, **rules}.items())
+    return "".join(
+        f"{name} ::= {body}\n" for name, body in {"root": "reply", "reply": reply, **rules}.items()
+    )

@@ -19,7 +19,9 @@ def grounded_grammar(format: Format, text: str, labels: Sequence[str], *, nestin
     if not offsets:
         return gbnf.document(gbnf.literal(format.empty), {})
     words = [gbnf.literal(format.escape(text[start:end])) for start, end in offsets]
-    gaps = [gbnf.literal(" " * (left[1] < right[0])) for left, right in zip(offsets, offsets[1:], strict=False)]
+    gaps = [
+        gbnf.literal(" " * (left[1] < right[0])) for left, right in zip(offsets, offsets[1:], strict=False)
+    ]
     rules: dict[str, str] = {}
     sides = label_sides(format, labels, rules)
     if nesting:
@@ -77,7 +79,9 @@ def _overlapping(
     """What may follow depends only on where a value starts."""
     separator = gbnf.literal(format.separator)
     for at, word in enumerate(words):
-        rules[f"item-{at}"] = gbnf.either(gbnf.sequence(before, f"words-{at}", after) for before, after in sides)
+        rules[f"item-{at}"] = gbnf.either(
+            gbnf.sequence(before, f"words-{at}", after) for before, after in sides
+        )
         here = gbnf.sequence(f"item-{at}", *[gbnf.optional(separator, f"item-{at}")] * (nesting - 1))
         if at == len(words) - 1:
             rules[f"words-{at}"], rules[f"from-{at}"] = word, here

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .mention import Mention, single_spaced
-from .words import folded_words, word_offsets
+from .words import folded, folded_words, word_offsets
 
 Offsets = tuple[int, int]
 
@@ -50,8 +50,7 @@ class Placer:
             if self._words[at : at + len(wanted)] == wanted
         ]
         # The same words spaced in another way are another value: `7 : 30` is not `7:30`.
-        spaces = value.count(" ")
-        return [(start, end) for start, end in found if len(self._text[start:end].split()) - 1 == spaces]
+        return [(start, end) for start, end in found if folded(self._text[start:end]) == folded(value)]
 
 
 def _next_free(options: list[Offsets], taken: list[Offsets]) -> Offsets:

@@ -5,10 +5,10 @@ import unicodedata
 
 import regex
 
+from .mention import single_spaced
+
 # Korean has spaces, but joins particles to the names that they follow.
-_UNSPACED = (
-    r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-)
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _WORD = regex.compile(rf"[\w--{_UNSPACED}]+|[^\s\x1c-\x1f]\p{{M}}*", regex.VERSION1)
 _ASCII_WORD = re.compile(r"\w+|\S")  # the same on ASCII, and three times as fast
 _UNSPACED_CHARACTER = regex.compile(_UNSPACED)
@@ -19,11 +19,16 @@ def word_offsets(text: str) -> list[tuple[int, int]]:
     return [word.span() for word in (_ASCII_WORD if text.isascii() else _WORD).finditer(text)]
 
 
+def folded(text: str) -> str:
+    """The text with letter case, runs of white space and the encoding of accents evened out."""
+    return unicodedata.normalize("NFC", single_spaced(text).casefold())
+
+
 def folded_words(text: str) -> list[str]:
-    """The words of `word_offsets`, with letter case and the encoding of accents evened out."""
+    """The words of `word_offsets`, each folded."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    return [unicodedata.normalize("NFC", word.casefold()) for word in _WORD.findall(text)]
+    return [folded(word) for word in _WORD.findall(text)]
 
 
 def is_unspaced(word: str) -> bool:

@@ -1,0 +1,39 @@
+"""The `client` command. Its modules import the library only once a command runs, so that --help is quick."""
+
+from typing import Any
+
+import click
+
+from ..errors import SlotbenchError
+from .data import data
+from .evaluate import evaluate, select
+from .report import report
+from .score import score
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        """The one place where failures become short messages."""
+        try:
+            return super().invoke(context)
+        except SlotbenchError as error:
+            message, exit_code = f"Error: {error}", error.exit_code
+        except KeyboardInterrupt:
+            message, exit_code = "Stopped. The same command resumes the run.", 1
+        except BrokenPipeError:
+            raise  # click ends quietly, as after `| head`
+        except OSError as error:
+            message, exit_code = f"Error: {error}", 1
+        from ..progress import say
+
+        say(message)
+        context.exit(exit_code)
+
+
+@click.group(cls=_Commands, commands=[evaluate, select, report, score, data])
+@click.version_option(package_name="slotbench", prog_name="slotbench")
+def main() -> None:
+    """Find the best way to ask a language model for entities or slots.
+
+    Exit status: 0 complete; 1 incomplete, and the same command resumes it; 2 bad usage or input.
+    """

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import embedding, scaled_dot_product_attention
 
 # Queries are taken this many at a time: the scores stay in the processor's cache, and most of the masked
 # half of the square is never computed.
@@ -27,9 +27,10 @@ class Span:
 
 @dataclass(frozen=True)
 class Tile:
-    rows: slice
+    queries: int
     first_position: int
     store_rows: Tensor
+    predicts: bool
 
 
 class PackedAttention:
@@ -37,21 +38,21 @@ class PackedAttention:
 
     def __init__(self, store: Tensor, spans: list[Span], predicting_rows: list[int]) -> None:
         self._store = store
-        self._predicting = set(predicting_rows)
         self.predicting_rows = torch.tensor(predicting_rows, dtype=torch.long, device=store.device)
         head_starts = torch.arange(store.shape[1])[:, None] * store.shape[2]
         new_slots = torch.tensor([slot for span in spans for slot in span.slots[-span.queries :]])
         self._new_store_rows = (head_starts + new_slots).flatten().to(store.device)
         self._masks: dict[tuple[int, int | None], Tensor] = {}
         self._tiles: list[Tile] = []
-        row = 0
+        row, predicting = 0, set(predicting_rows)
         for span in spans:
             for start in range(len(span.slots) - span.queries, len(span.slots), TILE_QUERIES):
                 visible = span.slots[: start + TILE_QUERIES]
                 # Masked padding must still be finite, so it repeats a slot that has been written.
                 padded = torch.tensor(visible + visible[:1] * (-len(visible) % KEY_MULTIPLE))
-                rows = slice(row, row + len(visible) - start)
-                self._tiles.append(Tile(rows, start, (head_starts + padded).flatten().to(store.device)))
+                store_rows = (head_starts + padded).unflatten(0, (2, -1)).to(store.device)
+                rows = range(row, row + len(visible) - start)
+                self._tiles.append(Tile(len(rows), start, store_rows, not predicting.isdisjoint(rows)))
                 row = rows.stop
 
     def attend(
@@ -65,34 +66,33 @@ class PackedAttention:
         flat_store.view(torch.int64).index_copy_(0, self._new_store_rows, fresh.view(torch.int64))
         # The heads that share a key head are folded into its queries, so that keys are not repeated.
         grouped = query.unflatten(0, (key_heads, -1)).transpose(1, 2).contiguous()
-        output = query.new_zeros(count, *grouped.shape[::2], size)
-        for tile in self._tiles:
-            if layer == len(self._store) - 1 and self._predicting.isdisjoint(range(count)[tile.rows]):
-                continue
-            keys, values = flat_store.index_select(0, tile.store_rows).view(2, key_heads, -1, size)
-            mask = self._mask(tile, keys.shape[1], grouped.shape[2], window)
-            mixed = _mix(grouped[:, tile.rows].flatten(1, 2), keys, values, mask, scale)
-            output[tile.rows] = mixed.view(key_heads, -1, grouped.shape[2], size).transpose(0, 1)
-        return output.flatten(1, 2)
+        group = grouped.shape[2]
+        parts = list(grouped.flatten(1, 2).split([tile.queries * group for tile in self._tiles], dim=1))
+        for at, tile in enumerate(self._tiles):
+            # Only logits read the last layer's output.
+            if layer < len(self._store) - 1 or tile.predicts:
+                keys, values = embedding(tile.store_rows, flat_store).unbind()
+                parts[at] = _mix(parts[at], keys, values, self._mask(at, group, window), scale)
+        return torch.cat(parts, dim=1).view(key_heads, count, -1).transpose(0, 1).reshape(count, -1, size)
 
-    def _mask(self, tile: Tile, keys: int, group: int, window: int | None) -> Tensor:
-        name = (tile.rows.start, window)
-        if name not in self._masks:
-            positions = torch.arange(tile.rows.stop - tile.rows.start) + tile.first_position
-            distance = positions[:, None] - torch.arange(keys)
-            hidden = (distance < 0) | (distance >= (window or keys))
-            self._masks[name] = torch.where(hidden, -torch.inf, 0).to(self._store).repeat_interleave(group, 0)
-        return self._masks[name]
+    def _mask(self, at: int, group: int, window: int | None) -> Tensor:
+        if (at, window) not in self._masks:
+            tile = self._tiles[at]
+            keys = tile.store_rows.shape[-1]
+            distance = (torch.arange(tile.queries) + tile.first_position)[:, None] - torch.arange(keys)
+            mask = torch.where((distance < 0) | (distance >= (window or keys)), -torch.inf, 0)
+            self._masks[at, window] = mask.to(self._store).repeat_interleave(group, 0)
+        return self._masks[at, window]
 
 
 def _mix(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
     if queries.is_cpu and queries.dtype == torch.bfloat16:
         # Twice as fast as torch's fused kernel, but the scores are rounded to bfloat16.
         scores = torch.baddbmm(mask, queries, keys.mT, alpha=scale)
-        if scores[:, -SAMPLED_ROWS:].amax(-1).abs().max().item() < LARGEST_ROUNDED_SCORE:
+        if not G or scores[:, -SAMPLED_ROWS:].amax(-1).abs().max().item() < LARGEST_ROUNDED_SCORE:
             return torch.bmm(scores.softmax(-1), values)
     mixed = scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)
-    return mixed[0].contiguous()
+    return mixed[0]
 
 
 # Each lane runs its own pass through the one model.
@@ -114,3 +114,4 @@ def packed_attention(
     assert isinstance(layer, int)
     scale = scaling or query.shape[-1] ** -0.5
     return current_pass.get().attend(layer, query[0], key[0], value[0], scale, sliding_window)[None], None
+G=1

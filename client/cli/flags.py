@@ -1,0 +1,90 @@
+"""Flags that several commands share."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+FILE = click.Path(path_type=Path)
+
+
+def adding(flags: Sequence[Callable[[Command], Command]]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return add
+
+
+def comma_separated(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that the user typed. The library, or a file, has the defaults of the others."""
+    source = click.get_current_context().get_parameter_source
+    return {
+        name: value for name, value in flags.items() if source(name) is click.core.ParameterSource.COMMANDLINE
+    }
+
+
+def json_object(context: click.Context, parameter: click.Parameter, value: str | None) -> object:
+    try:
+        parsed = json.loads(value or "{}")
+    except ValueError as error:
+        raise click.BadParameter(f"not JSON: {error}") from None
+    if not isinstance(parsed, dict):
+        raise click.BadParameter('must be a JSON object, like {"top_k": 1}')
+    return parsed
+
+
+def _headers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    parts = [value.partition(":") for value in values]
+    if not all(name.strip() and colon for name, colon, _ in parts):
+        raise click.BadParameter("write it as 'Name: value'")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+SERVER_FLAGS = [
+    click.option("--url", help="An OpenAI-compatible server, ending in /v1. The key is OPENAI_API_KEY."),
+    click.option(
+        "--header",
+        "headers",
+        multiple=True,
+        callback=_headers,
+        metavar="'NAME: VALUE'",
+        help="Sent with each request, and never stored.",
+    ),
+    click.option(
+        "--dialect",
+        metavar="NAME",
+        help="How grammars are sent: auto, local, sglang, vllm, llama.cpp or openai.  [default: auto]",
+    ),
+    click.option("--tag", help="Keeps apart the replies of models that a server describes alike."),
+    click.option("--concurrency", type=int, metavar="N", help="Requests in flight.  [default: 256]"),
+    click.option("--retries", type=int, metavar="N", help="After a failure that may pass.  [default: 7]"),
+    click.option(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="Stop when no request at all is answered for this long.  [default: 600]",
+    ),
+    click.option(
+        "--token-budget", type=int, metavar="N", help="Stop before more tokens than this are spent."
+    ),
+]
+MODEL_FIELDS = ("url", "headers", "dialect", "tag")
+
+metric_flag = click.option(
+    "--metric",
+    type=click.Choice(["micro", "macro", "sentence"]),
+    default="micro",
+    show_default=True,
+    help="The F1 that comparisons use.",
+)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+labels_flag = click.option("--labels", type=FILE, metavar="FILE", help="Lines of 'label: description'.")

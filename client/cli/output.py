@@ -1,0 +1,68 @@
+"""Results on standard output, and messages on standard error."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from ...analysis import Report
+    from ..runs.run import Run
+    from ..study import Study
+    from ..target import Target
+
+_MOST_COMPARISONS_SHOWN = 30
+
+
+def print_run(run: "Run", as_json: bool) -> None:
+    from ..progress import say
+    from ..runs.run import PAGE_NAME
+
+    print_report(run.report, run.to_dict() if as_json else None)
+    say(f"Report: {run.folder / PAGE_NAME}")
+    if not run.complete:
+        say("The run is incomplete. The same command sends only what is missing.")
+        click.get_current_context().exit(1)
+
+
+def print_report(report: "Report", as_object: dict[str, Any] | None, all_tables: bool = False) -> None:
+    from rich.console import Console
+
+    from ..corpora.display import printable
+    from ..progress import say
+
+    for note in report.notes:
+        say(note)
+    if as_object is not None:
+        click.echo(json.dumps(as_object))
+        return
+    tables = report.tables
+    shown = ["scores", "selection"]
+    if 0 < len(tables["comparisons"].frame) <= _MOST_COMPARISONS_SHOWN:
+        shown.insert(1, "comparisons")
+    console = Console()
+    for name in tables if all_tables else filter(tables.__contains__, shown):
+        console.print(tables[name], "")
+    for verdict in report.verdicts:
+        click.echo(printable(verdict))
+
+
+def print_dry_run(study: "Study", targets: "Sequence[Target]", as_json: bool, caveat: str = "") -> None:
+    from ..corpora.display import printable
+    from ..dry_run import dry_run
+
+    planned = dry_run(study, targets)
+    if as_json:
+        click.echo(json.dumps(asdict(planned)))
+        return
+    for turn in planned.prompt:
+        for number, line in enumerate(turn["content"].split("\n")):
+            click.echo(f"{'' if number else turn['role']:>9}  {printable(line)}")
+    click.echo(
+        f"\n{planned.requests:,} requests, less those already stored: about {planned.prompt_tokens:,} prompt tokens "
+        f"and {planned.completion_tokens:,} reply tokens (at most {planned.most_completion_tokens:,}). {caveat}".strip(
+            " "
+        )
+    )

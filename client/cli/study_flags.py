@@ -1,0 +1,122 @@
+"""The flags of `evaluate` and `select`, and the study that they describe."""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..corpora import ReadOptions
+from .flags import (
+    FILE,
+    MODEL_FIELDS,
+    SERVER_FLAGS,
+    adding,
+    comma_separated,
+    given,
+    json_flag,
+    json_object,
+    labels_flag,
+    metric_flag,
+)
+from .read_options import read_options
+
+if TYPE_CHECKING:
+    from ..study import Study
+
+
+def _list(*names: str, help: str) -> Any:
+    return click.option(*names, multiple=True, callback=comma_separated, metavar="A,B,...", help=help)
+
+
+study_flags = adding(
+    [
+        click.option("--config", type=FILE, metavar="FILE", help="A study in TOML. Flags override it."),
+        click.option(
+            "--data",
+            multiple=True,
+            metavar="NAME|PATH ...",
+            help="Corpora, folders or files.  [default: demo]",
+        ),
+        click.option("--train", type=FILE, metavar="FILE", help="Where examples are drawn from."),
+        click.option("--dev", type=FILE, metavar="FILE", help="The dev split."),
+        click.option("--test", type=FILE, metavar="FILE", help="The test split."),
+        click.option("--limit", type=int, metavar="N", help="Score a seeded random sample of this size."),
+        click.option(
+            "--seed", type=int, metavar="N", help="Of samples, splits and the bootstrap.  [default: 0]"
+        ),
+        click.option(
+            "--model",
+            "models",
+            multiple=True,
+            metavar="NAME ...",
+            help="Hub names, folders, or names at --url.  [default: the one that is served]",
+        ),
+        *SERVER_FLAGS,
+        _list("--formats", help="json, kv, xml, value-first.  [default: json,kv,xml]"),
+        _list("--decoding", help="free, grammar, grounded.  [default: free]"),
+        _list("--retrieval", help="bm25, cover, random, fixed.  [default: bm25]"),
+        _list("--preset", "presets", help="Named recipes: best."),
+        click.option("--recipe", "recipes", multiple=True, type=FILE, metavar="FILE", help="A saved recipe."),
+        click.option("--shots", type=int, metavar="N", help="Examples in each prompt.  [default: 10]"),
+        click.option(
+            "--shot-order", metavar="NAME", help="nearest-last or nearest-first.  [default: nearest-last]"
+        ),
+        click.option(
+            "--drop-invalid",
+            is_flag=True,
+            help="Drop pairs with an unknown label, or a value that is not in the sentence.",
+        ),
+        click.option("--template", type=FILE, metavar="FILE", help="Your own wording of the prompt."),
+        labels_flag,
+        click.option("--max-tokens", type=int, metavar="N", help="Of a reply.  [default: 512]"),
+        click.option("--temperature", type=float, help="[default: 0]"),
+        click.option(
+            "--extra-body", callback=json_object, metavar="JSON", help="More fields for each request."
+        ),
+        metric_flag,
+        click.option("--out", type=FILE, metavar="DIR", help="The run folder.  [default: runs/CORPUS]"),
+        click.option("--dry-run", is_flag=True, help="Count requests and tokens, and show a prompt."),
+        json_flag,
+        read_options,
+    ]
+)
+
+
+class SeveralValues(click.Command):
+    """Reads `--data atis snips` as `--data atis --data snips`."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        spelled: list[str] = []
+        flag = None
+        for word in args:
+            if word.startswith("-"):
+                flag = word if word in ("--data", "--model") else None
+            elif flag and spelled[-1] != flag:
+                spelled.append(flag)
+            spelled.append(word)
+        return super().parse_args(context, spelled)
+
+
+def study_from(flags: dict[str, Any]) -> "Study":
+    from ..settings_files import load_recipe, load_study, read_labels, read_text
+    from ..study import Study
+
+    changes = given(flags)
+    study = load_study(changes.pop("config")) if "config" in changes else Study()
+    if "template" in changes:
+        changes["template"] = read_text(changes["template"])
+    if "labels" in changes:
+        changes["descriptions"] = read_labels(changes.pop("labels"))
+    if "recipes" in changes:
+        changes["recipes"] = [load_recipe(path) for path in changes["recipes"]]
+    reading, defaults = asdict(flags["reading"]), asdict(ReadOptions())
+    changes["reading"] = replace(
+        study.reading, **{key: value for key, value in reading.items() if value != defaults[key]}
+    )
+    for_models = {name: changes.pop(name) for name in MODEL_FIELDS if name in changes}
+    if "models" in changes:
+        # A model that the file names keeps its settings there.
+        known = {model.name: model for model in study.all_models()}
+        changes["models"] = [known.get(name, name) for name in changes["models"]]
+    study = replace(study, **changes)
+    return replace(study, models=[replace(model, **for_models) for model in study.all_models()])

@@ -1,0 +1,80 @@
+"""Messages and a progress bar, on standard error."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from .corpora.display import printable
+
+_SECONDS_BETWEEN_LOG_LINES = 30
+
+
+def say(message: str) -> None:
+    lines = "\n".join(map(printable, message.split("\n")))
+    Console(stderr=True).print(lines, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class Bar:
+    """In a log file, where a bar cannot redraw, it writes a line now and then."""
+
+    def __init__(self, progress: Progress, title: str, total: int | None) -> None:
+        self._progress = progress
+        self._task = progress.add_task(printable(title), total=total, rate="")
+        self._title = title
+        self._total = total
+        self._done = self._skipped = 0
+        self._began = self._drawn = self._logged = time.monotonic()
+
+    def skip(self) -> None:
+        """Work that was already done counts toward neither the rate nor the time left."""
+        self._skipped += 1
+        self._draw()
+
+    def advance(self) -> None:
+        self._done += 1
+        self._draw()
+
+    def finish(self) -> None:
+        if self._done or self._skipped:
+            stored = f", {self._skipped:,} needed no request" if self._skipped else ""
+            seconds = time.monotonic() - self._began
+            say(
+                f"{self._title}: {self._done:,} replies in {seconds:,.0f} s ({self._done / seconds:,.1f}/s){stored}"
+            )
+
+    def _draw(self) -> None:
+        now = time.monotonic()
+        if now - self._drawn < 0.1:
+            return
+        self._drawn = now
+        total = self._total and self._total - self._skipped
+        rate = self._done / (now - self._began)
+        self._progress.update(self._task, completed=self._done, total=total, rate=f"{rate:,.1f}/s")
+        if self._progress.disable and self._done and now - self._logged > _SECONDS_BETWEEN_LOG_LINES:
+            self._logged = now
+            left = f" of {total:,}, {(total - self._done) / rate / 60:,.1f} min left" if total else ""
+            say(f"{self._title}: {self._done:,}{left}, {rate:,.1f}/s")
+
+
+@contextmanager
+def progress_bar(title: str, total: int | None) -> Iterator[Bar]:
+    console = Console(stderr=True)
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[rate]}"),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        speed_estimate_period=120,
+        redirect_stdout=False,
+        disable=not (console.is_terminal or console.is_jupyter),
+    ) as progress:
+        bar = Bar(progress, title, total)
+        yield bar
+    bar.finish()

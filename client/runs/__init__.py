@@ -1,0 +1,1 @@
+"""A run folder: what is stored, and how it is read back."""

@@ -1,0 +1,66 @@
+"""A model that has been reached and probed, and is ready for requests."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .hosting import hosted
+from .progress import say
+from .recipe import Recipe
+from .study import Model, Traffic
+from .wire import probes
+from .wire.bodies import Bodies
+from .wire.connection import connect
+from .wire.dialects import Notation
+from .wire.meeting import meet
+from .wire.messages import Reply, Request
+from .wire.sender import Budget, Sender
+
+
+@dataclass(frozen=True)
+class Session:
+    bodies: Bodies
+    sender: Sender
+    url: str | None
+    """Where the model can be found again. None for a server on this machine that we looked up or started."""
+    _obstacles: dict[Notation, str | None] = field(default_factory=dict)
+
+    async def obstacle(self, recipe: Recipe) -> str | None:
+        """Why this server cannot be held to the recipe's grammar. None if it can, or there is no grammar."""
+        if recipe.decoding == "free":
+            return None
+        if (notation := self.bodies.model.dialect.notation_for(recipe)) is None:
+            return (
+                "the server is known to take only a JSON schema, which serves `json` with `grammar`"
+                " (if it is SGLang, vLLM or llama.cpp, give --dialect)"
+            )
+        if notation not in self._obstacles:
+            self._obstacles[notation] = await probes.why_not_enforced(
+                self.sender, self.bodies, recipe, notation
+            )
+        return self._obstacles[notation]
+
+    async def send(self, requests: Iterable[Request], on_reply: Callable[[Request, Reply], None]) -> None:
+        await self.sender.send(requests, on_reply, self.bodies.model.dialect.flush_route)
+
+
+@asynccontextmanager
+async def open_session(
+    model: Model, recipes: Sequence[Recipe], traffic: Traffic, budget: Budget, log: Path | None
+) -> AsyncIterator[Session]:
+    async with hosted(model, log) as (endpoint, name), connect(endpoint) as connection:
+        served = await meet(connection, name, model.dialect, model.tag)
+        sender = Sender(
+            connection,
+            concurrency=traffic.concurrency,
+            retries=traffic.retries,
+            timeout=traffic.timeout,
+            budget=budget,
+        )
+        bodies = await probes.adapt(sender, served, recipes)
+        if bodies.adaptations:
+            say(f"Adapted to {served.name}: {'; '.join(bodies.adaptations)}.")
+        yield Session(bodies, sender, str(endpoint) if model.url else None)
+        if sender.failed_flushes > 1:
+            say("The server would not flush its compiled grammars, so its memory grows. Are others using it?")

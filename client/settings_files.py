@@ -1,0 +1,101 @@
+"""The small files that users write: studies, recipes, label lists and templates."""
+
+import json
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from ..server import ServeError
+from .corpora.parts import is_name
+from .errors import InputError
+from .recipe import Recipe
+from .study import Study
+
+T = TypeVar("T")
+_LARGEST_FILE = 1 << 20
+
+
+def read_text(path: Path, *, limit: int = _LARGEST_FILE) -> str:
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is larger than the limit of {limit >> 20} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_table(path: Path, *, limit: int = _LARGEST_FILE) -> dict[str, Any]:
+    """A JSON object, or else TOML."""
+    text = read_text(path, limit=limit)
+    parse: Callable[[str], dict[str, Any]] = json.loads if text.lstrip().startswith("{") else tomllib.loads
+    try:
+        return parse(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def load_study(path: str | Path) -> Study:
+    """A TOML file whose keys are the fields of `Study`. Paths in it start from its own folder."""
+    path = Path(path)
+    table = read_table(path)
+    for name in ("data", "models", "formats", "decoding", "retrieval", "presets"):
+        if isinstance(table.get(name), str):
+            table[name] = [table[name]]
+    for name in ("train", "dev", "test", "out"):
+        if isinstance(table.get(name), str):
+            table[name] = str(path.parent / Path(table[name]).expanduser())
+    if isinstance(data := table.get("data"), list):
+        table["data"] = [_beside(path, source) for source in data]
+    return validated(Study, table, path)
+
+
+def load_recipe(path: str | Path) -> Recipe:
+    """A file of a recipe's settings, or an exported extractor."""
+    table = read_table(Path(path), limit=1 << 30)
+    return validated(Recipe, table.get("recipe", table), Path(path))
+
+
+def read_labels(path: Path) -> dict[str, str]:
+    """`label: description` lines, where a description may be left out. Or a JSON object."""
+    text = read_text(path)
+    if text.lstrip().startswith("{"):
+        return validated(dict[str, str], read_table(path), path)
+    labels: dict[str, str] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            label, _, description = (
+                part.strip() for part in line.replace("\t", ":", ":" not in line).partition(":")
+            )
+            if not label or label in labels:
+                cause = f"{label} is listed twice" if label else "there is no label before the colon"
+                raise InputError(f"{path}, line {number}: {cause}.")
+            labels[label] = description
+    if not labels:
+        raise InputError(f"{path} lists no labels.")
+    return labels
+
+
+def validated(kind: type[T], table: Mapping[str, Any], path: Path) -> T:
+    try:
+        return TypeAdapter(kind).validate_python(table, extra="forbid")
+    except ValidationError as error:
+        # A value that fits no member of a union fails once for each. The deepest failure says the most.
+        cause = max(error.errors(), key=lambda each: len(each["loc"]))
+        where = ".".join(
+            str(part) for part in cause["loc"] if not str(part)[:1].isupper() and "[" not in str(part)
+        )
+        unknown = cause["type"] == "unexpected_keyword_argument"
+        raise InputError(f"{path}: {where}: {'no such setting' if unknown else cause['msg']}.") from None
+    except (InputError, ServeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _beside(study: Path, source: object) -> object:
+    if isinstance(source, str) and not is_name(source):
+        return str(study.parent / Path(source).expanduser())
+    return source

@@ -1,0 +1,68 @@
+"""A server's address, and the secrets that go with it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.request import getproxies, proxy_bypass
+
+from yarl import URL
+
+from ..errors import InputError
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_SHORTEST_SECRET = 6  # hiding a shorter value would garble messages
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    base: URL
+    key: str | None = None
+    extra_headers: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def at(cls, url: str, key: str | None, headers: Mapping[str, str]) -> "Endpoint":
+        try:
+            base = URL(url)
+        except ValueError:
+            base = URL()
+        if base.scheme not in ("http", "https") or not base.host:
+            raise InputError("The URL must look like http://127.0.0.1:30000/v1.")
+        if base.user or base.password:
+            raise InputError("The URL holds a password. Set OPENAI_API_KEY, or give --header.")
+        key = (key or "").strip() or None
+        if not all(re.fullmatch(r"[ -~]*", part) for part in (key or "", *headers, *headers.values())):
+            raise InputError("The API key and the headers must be printable ASCII, on one line each.")
+        return cls(base.with_path(base.path.rstrip("/"), keep_query=True), key, headers)
+
+    def __str__(self) -> str:
+        """Safe to store and to print: some services take their key in the query."""
+        return str(self.base.with_query(None))
+
+    @property
+    def headers(self) -> dict[str, str]:
+        own = any(name.lower() == "authorization" for name in self.extra_headers)
+        return ({"Authorization": f"Bearer {self.key}"} if self.key and not own else {}) | {
+            **self.extra_headers
+        }
+
+    @property
+    def proxy(self) -> str | None:
+        host = self.base.host or ""
+        return None if host in _LOOPBACK or proxy_bypass(host) else getproxies().get(self.base.scheme)
+
+    def api(self, route: str) -> URL:
+        return (self.base / route).with_query(self.base.query)
+
+    def beside_api(self, route: str) -> URL:
+        """An engine's own routes stand outside /v1."""
+        return self.base.with_path(
+            f"{self.base.path.removesuffix('/v1').rstrip('/')}/{route}", keep_query=True
+        )
+
+    def redact(self, text: str) -> str:
+        """Servers quote the key in their errors, whole or partly starred out."""
+        values = (*self.headers.values(), *self.base.query.values())
+        for secret in {word for value in values for word in value.split()} - {"Bearer"}:
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "[hidden]")
+        return re.sub(r"[\w-]+\*{4,}[\w-]*", "[hidden]", text)
