@@ -89,7 +89,7 @@ def _mix(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: flo
     if queries.is_cpu and queries.dtype == torch.bfloat16:
         # Twice as fast as torch's fused kernel, but the scores are rounded to bfloat16.
         scores = torch.baddbmm(mask, queries, keys.mT, alpha=scale)
-        if not G or scores[:, -SAMPLED_ROWS:].amax(-1).abs().max().item() < LARGEST_ROUNDED_SCORE:
+        if scores[:, -SAMPLED_ROWS:].amax(-1).abs().max().item() < LARGEST_ROUNDED_SCORE:
             return torch.bmm(scores.softmax(-1), values)
     mixed = scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)
     return mixed[0]
@@ -114,4 +114,3 @@ def packed_attention(
     assert isinstance(layer, int)
     scale = scaling or query.shape[-1] ** -0.5
     return current_pass.get().attend(layer, query[0], key[0], value[0], scale, sliding_window)[None], None
-G=1
