@@ -34,6 +34,8 @@ SCORED_CELLS = pl.Schema(
         # The top scorer among its model's cells on this split.
         "best": pl.Boolean(),
         **dict.fromkeys(["valid_rate", "truncated_rate", "precision", "recall"], pl.Float64()),
+        # The share of predicted mentions that the model decided, not the examples. Null for a floor.
+        "model_share": pl.Float64(),
         **{f"{metric}_f1": pl.Float64() for metric in METRICS},
         **{f"{metric}_ci": pl.List(pl.Float64) for metric in METRICS},
         **{f"cleaned_{metric}_f1": pl.Float64() for metric in METRICS},
@@ -136,8 +138,14 @@ def reply_errors() -> dict[str, pl.Expr]:
     return dict(zip(REPLY_ERRORS, [invalid, pl.col("truncated"), pl.col("rejected")], strict=True))
 
 
+def replied() -> pl.Expr:
+    """Whether a row of predictions has a reply, so that its syntax can be judged."""
+    needed_no_request = pl.col("settled").is_not_null() & pl.col("prompt_tokens").eq_missing(0)
+    return ~pl.col("rejected") & ~needed_no_request
+
+
 def _reply_statistics(cell: Cell) -> dict[str, Any]:
-    answered = ~pl.col("rejected")
+    mentions = pl.col("mentions").list.len().sum()
     row = cell.predictions.select(
         pl.col("truncated", "rejected").sum(),
         *(
@@ -145,10 +153,13 @@ def _reply_statistics(cell: Cell) -> dict[str, Any]:
             for name in TOKEN_COLUMNS
         ),
         sentences=pl.len(),
-        valid_rate=pl.col("valid").filter(answered).mean(),
-        truncated_rate=pl.col("truncated").filter(answered).mean(),
+        valid_rate=pl.col("valid").filter(replied()).mean(),
+        truncated_rate=pl.col("truncated").filter(replied()).mean(),
+        model_share=1 - pl.col("settled").sum() / mentions.clip(1),
         seconds_per_sentence=pl.col("seconds").cast(pl.Float64).mean(),
         errors=pl.struct(found.sum().alias(kind) for kind, found in reply_errors().items()),
     ).row(0, named=True)
+    if cell.about["model"] is None or not row["sentences"]:
+        row["model_share"] = None
     failed = max(0, cell.about["planned"] - row["sentences"])
     return row | {"failed": failed, "complete": not failed, "tokens_per_sentence": cell.tokens_per_sentence()}

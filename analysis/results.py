@@ -57,6 +57,9 @@ PREDICTIONS = pl.Schema(
         "cell": pl.String(),
         "sentence": pl.Int32(),
         "mentions": pl.List(MENTION),
+        # How many of them the examples fixed before the model was asked. Null for a decoding that
+        # fixes none. A sentence that needed no request has 0 tokens.
+        "settled": pl.Int32(),
         # The raw reply, or the server's message for a rejected request.
         "reply": pl.String(),
         "valid": pl.Boolean(),

@@ -38,6 +38,11 @@ def with_floors(cells: pl.DataFrame, floors: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def shares_work(cells: pl.DataFrame) -> bool:
+    """Whether the examples settled spans in any cell."""
+    return (cells["model_share"] < 1).any()
+
+
 def scores_table(cells: pl.DataFrame, floors: pl.DataFrame, metric: Metric) -> Table:
     rows = with_floors(cells, floors).sort(
         "data", "split", "owner", pl.col("model").is_null(), -pl.col(f"{metric}_f1"), "name", nulls_last=True
@@ -59,6 +64,9 @@ def scores_table(cells: pl.DataFrame, floors: pl.DataFrame, metric: Metric) -> T
         "F1 over all pairs (micro), averaged over gold labels (macro) and averaged over sentences. "
         f"Cleaned: {METRIC_NAMES[metric]} without unknown labels and values that are not in the sentence."
     )
+    if shares_work(cells):
+        frame = frame.with_columns((100 * rows["model_share"]).alias("model%"))
+        note += " Model%: the predicted spans that the model decided; the examples settled the rest."
     if len(floors):
         note += " The floor asks no model: it copies the examples' values that occur in the sentence."
     return _sectioned("Scores", frame, note)

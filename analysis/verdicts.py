@@ -49,6 +49,8 @@ def with_caveats(
     pairs = [row for row in comparisons if best in (row["a"], row["b"]) and row["kind"] != "model"]
     clauses = [_against_floor(row) for row in pairs if row["kind"] == "floor"]
     clauses += _higher_floor(winner, cells, metric)
+    if (share := winner["model_share"]) < 1:
+        clauses.append(f"the model decided {min(share, 0.99):.0%} of its spans, and the examples the rest")
     if (fewest := min(row["sentences"] for row in [winner, *pairs])) < _FEW_SENTENCES:
         clauses.append(f"with only {fewest} sentence{'s' * (fewest > 1)}, the intervals are unreliable")
     return f"{'; '.join([outcome.removesuffix('.'), *clauses])}."

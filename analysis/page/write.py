@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from ..cells import ERRORS
 from ..matching import among
-from ..summary_tables import selection_table, with_floors
+from ..summary_tables import selection_table, shares_work, with_floors
 from ..verdicts import METRIC_NAMES
 from .charts import cost_chart, dev_fraction_chart
 from .sample import Sample, samples, script_json
@@ -67,6 +67,7 @@ def write_page(report: "Report", path: Path) -> None:
         heat=_heat_map(report, keys),
         overview=_overview(report),
         errors=ERRORS,
+        shares_work=shares_work(report.cells),
         selection_table=selection_table,
         tables={name: table for name, table in tables.items() if name not in _DRAWN},
         dev_chart=dev_fraction_chart(tables["dev_fraction"].frame) if "dev_fraction" in tables else None,
