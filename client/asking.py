@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from ..grammars import FORMATS, Format, grounded_grammar, syntax_grammar
-from ..grammars.json_list import JsonObject
+from ..grammars import FORMATS, grounded_grammar, syntax_grammar
+from .answers import JSON_OBJECT
 from .errors import InputError
 from .prompts import Prompter
 from .recipe import Recipe
@@ -13,9 +13,6 @@ from .sentence import Sentence, Task
 from .wire.bodies import Bodies
 from .wire.dialects import Fields
 from .wire.messages import Request
-
-_JSON_OBJECT = JsonObject()
-REPLY_FORMATS: dict[str, Format] = FORMATS | {_JSON_OBJECT.name: _JSON_OBJECT}
 
 
 class Asker:
@@ -28,7 +25,7 @@ class Asker:
         self._pool = pool
         self._bodies = bodies
         self._notation = None if recipe.decoding == "free" else bodies.model.dialect.notation_for(recipe)
-        self.format = _JSON_OBJECT if self._notation == "schema" else FORMATS[recipe.format]
+        self.format = JSON_OBJECT if self._notation == "schema" else FORMATS[recipe.format]
         self._prompter = Prompter(recipe, self.format, self.labels, task)
 
     def request(self, text: str, examples: Sequence[Sentence]) -> Request:
@@ -43,7 +40,7 @@ class Asker:
         if self._notation is None:
             return {}
         if self._notation == "schema":
-            return self._constraint(_JSON_OBJECT.schema(self.labels))
+            return self._constraint(JSON_OBJECT.schema(self.labels))
         grammar = syntax_grammar(self.format, self.labels)
         return self._constraint(grammar.regex if self._notation == "regex" else grammar.gbnf)
 

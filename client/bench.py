@@ -94,8 +94,7 @@ class Bench:
         self.plan(target, askers, rows)
         with progress_bar(f"{target.corpus.name} {target.split}", len(askers) * len(rows)) as bar:
             plan = Plan(self.store, target, askers, _floors(askers), bar)
-            await session.send(plan.requests(rows), plan.on_reply)
-        self.store.commit()
+            await self.store.committing(session.send(plan.requests(rows), plan.on_reply))
 
     def results(self, cells: Collection[Cell]) -> Results:
         """Of the sentences that this command has asked for, whatever else the folder holds."""

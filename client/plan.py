@@ -32,7 +32,7 @@ class Plan:
     def requests(self, rows: Sequence[int]) -> Iterator[Request]:
         for start in range(0, len(rows), BLOCK):
             block = [request for row in rows[start : start + BLOCK] for request in self._for_sentence(row)]
-            # Prompts with a common prefix become neighbours, as do one prompt's free and constrained requests.
+            # Prompts with a common prefix become neighbours, as do a prompt's free and constrained forms.
             yield from sorted(block, key=lambda request: request.turns)
 
     def on_reply(self, request: Request, reply: Reply) -> None:

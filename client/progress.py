@@ -41,9 +41,8 @@ class Bar:
         if self._done or self._skipped:
             stored = f", {self._skipped:,} needed no request" if self._skipped else ""
             seconds = time.monotonic() - self._began
-            say(
-                f"{self._title}: {self._done:,} replies in {seconds:,.0f} s ({self._done / seconds:,.1f}/s){stored}"
-            )
+            rate = self._done / seconds
+            say(f"{self._title}: {self._done:,} replies in {seconds:,.0f} s ({rate:,.1f}/s){stored}")
 
     def _draw(self) -> None:
         now = time.monotonic()

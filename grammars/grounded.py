@@ -7,6 +7,7 @@ Rules are shared between spans, so the grammar grows linearly with the sentence:
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from . import gbnf
 from .format import Format
@@ -20,7 +21,7 @@ def grounded_grammar(format: Format, text: str, labels: Sequence[str], *, nestin
         return gbnf.document(gbnf.literal(format.empty), {})
     words = [gbnf.literal(format.escape(text[start:end])) for start, end in offsets]
     gaps = [
-        gbnf.literal(" " * (left[1] < right[0])) for left, right in zip(offsets, offsets[1:], strict=False)
+        gbnf.literal(" " * (left[1] < right[0])) for left, right in pairwise(offsets)
     ]
     rules: dict[str, str] = {}
     sides = label_sides(format, labels, rules)

@@ -27,7 +27,7 @@ class _Commands(click.Group):
         from ..progress import say
 
         say(message)
-        context.exit(exit_code)
+        raise click.exceptions.Exit(exit_code)
 
 
 @click.group(cls=_Commands, commands=[evaluate, select, report, score, data])

@@ -61,8 +61,7 @@ def print_dry_run(study: "Study", targets: "Sequence[Target]", as_json: bool, ca
         for number, line in enumerate(turn["content"].split("\n")):
             click.echo(f"{'' if number else turn['role']:>9}  {printable(line)}")
     click.echo(
-        f"\n{planned.requests:,} requests, less those already stored: about {planned.prompt_tokens:,} prompt tokens "
-        f"and {planned.completion_tokens:,} reply tokens (at most {planned.most_completion_tokens:,}). {caveat}".strip(
-            " "
-        )
+        f"\n{planned.requests:,} requests, less those already stored: about {planned.prompt_tokens:,} "
+        f"prompt tokens and {planned.completion_tokens:,} reply tokens "
+        f"(at most {planned.most_completion_tokens:,}). {caveat}".rstrip()
     )

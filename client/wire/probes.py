@@ -53,7 +53,8 @@ async def why_not_enforced(sender: Sender, bodies: Bodies, recipe: Recipe, notat
         return None
     if reply.outcome == "truncated" and not reply.text:
         return "reasoning used up --max-tokens before a probe could show that the grammar is obeyed"
-    return f"the server ignored the grammar in the field `{field}` (is --dialect {bodies.model.dialect.name} right?)"
+    dialect = bodies.model.dialect.name
+    return f"the server ignored the grammar in the field `{field}` (is --dialect {dialect} right?)"
 
 
 async def _ask(sender: Sender, bodies: Bodies, recipe: Recipe, constraint: Fields) -> Reply:

@@ -72,9 +72,8 @@ class Sender:
         self._next = next(requests, None)
         while self._next is not None:
             if not self._affordable(self._next):
-                raise BudgetSpent(
-                    f"Stopped at --token-budget {self._budget.limit:,.0f}, with {self._budget.spent:,} tokens spent."
-                )
+                limit, spent = self._budget.limit, self._budget.spent
+                raise BudgetSpent(f"Stopped at --token-budget {limit:,.0f}, with {spent:,} tokens spent.")
             grammars: list[bytes] = []
             leg = self._leg(requests, grammars if flush_route else None)
             await self._patrolled([self._work(leg, on_reply) for _ in range(self._concurrency)])

@@ -1,4 +1,4 @@
-"""Telling a long queue from a stall. A request may wait for any time while the server works through others."""
+"""Telling a long queue from a stall. A request may wait for any time while the server answers others."""
 
 import asyncio
 import time
@@ -58,7 +58,8 @@ class Watchdog:
             now = time.monotonic()
             if self._flights and now - self._last_sign_of_life > self._timeout:
                 raise RunInterrupted(
-                    f"The server has answered nothing for {self._timeout:g} s. If it is only slow, raise --timeout."
+                    f"The server has answered nothing for {self._timeout:g} s. "
+                    "If it is only slow, raise --timeout."
                 )
             too_long = max(self._timeout * _SHARE_OF_TIMEOUT, self._slowest * _TIMES_THE_SLOWEST)
             for flight in self._flights:

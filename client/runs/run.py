@@ -1,0 +1,113 @@
+"""A run as users see it: its report, and the files that sum it up."""
+
+import json
+import platform
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ...analysis import Metric, Report, Results, Selection, analyse
+from ..errors import InputError
+from .database import MIGRATIONS
+from .folder import reading, replacing
+from .results import Scope, everything_in, results_of
+from .store import Store
+
+PAGE_NAME = "report.html"
+Folders = str | Path | Iterable[str | Path]
+_LIBRARIES = ("slotbench", "bm25s", "numpy", "outlines", "polars")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    report: Report
+    """Of what this study asked for. `report(folder)` scores all that the folder holds."""
+    problems: tuple[str, ...] = ()
+    """Why a model, a recipe or some requests gave no result."""
+
+    @property
+    def complete(self) -> bool:
+        return self.report.complete and not self.problems
+
+    def to_dict(self) -> dict[str, Any]:
+        about = {"complete": self.complete, "problems": list(self.problems), "folder": str(self.folder)}
+        return self.report.to_dict() | about
+
+
+def load_results(folders: Folders) -> Results:
+    """The cells, sentences and predictions of run folders, as polars frames."""
+    with _stores(folders) as stores:
+        return results_of(stores, everything_in(stores))
+
+
+def report(
+    folders: Folders, *, metric: Metric = "micro", seed: int = 0, drop_invalid: bool = False
+) -> Report:
+    """Scores all that the run folders hold, without a server."""
+    with _stores(folders) as stores:
+        return report_on(stores, metric=metric, seed=seed, drop_invalid=drop_invalid)
+
+
+def report_on(
+    stores: Sequence[Store], *, metric: Metric = "micro", seed: int = 0, drop_invalid: bool = False
+) -> Report:
+    results = results_of(stores, everything_in(stores))
+    stored = {key: selection for store in reversed(stores) for key, selection in store.selections().items()}
+    selections = [_renamed(Selection.from_dict(selection), results) for selection in stored.values()]
+    return analyse(results, metric=metric, seed=seed, selections=selections, drop_invalid=drop_invalid)
+
+
+def finish(
+    store: Store,
+    scope: Scope,
+    *,
+    metric: Metric,
+    seed: int,
+    selections: Sequence[Selection],
+    notes: Sequence[str],
+    problems: Sequence[str],
+) -> Run:
+    """Scores one command's cells, and writes the page and the record."""
+    store.commit()
+    results = results_of([store], scope)
+    results = replace(results, notes=(*problems, *notes, *results.notes))
+    scored = analyse(results, metric=metric, seed=seed, selections=[_renamed(s, results) for s in selections])
+    with replacing(store.folder / "record.json") as draft:
+        draft.write_text(json.dumps(_record(store), indent=2, ensure_ascii=False), encoding="utf-8")
+    with replacing(store.folder / PAGE_NAME) as draft:
+        scored.write_html(draft)
+    return Run(store.folder, scored, tuple(problems))
+
+
+@contextmanager
+def _stores(folders: Folders) -> Iterator[list[Store]]:
+    paths = [Path(folders)] if isinstance(folders, str | Path) else list(map(Path, folders))
+    with ExitStack() as stack:
+        stores = [stack.enter_context(reading(path)) for path in paths]
+        if not any(store.cells() for store in stores):
+            raise InputError(f"Nothing has been evaluated in {', '.join(map(str, paths))}.")
+        yield stores
+
+
+def _renamed(selection: Selection, results: Results) -> Selection:
+    """Names depend on what is shown together."""
+    cells = results.cells.rows_by_key("id", named=True, unique=True)
+    candidates = tuple(replace(each, name=cells[each.cell]["name"]) for each in selection.candidates)
+    winner = cells[selection.winner.cell]
+    return replace(selection, model=winner["model"], data=winner["data"], candidates=candidates)
+
+
+def _record(store: Store) -> dict[str, Any]:
+    return {
+        "format": len(MIGRATIONS),
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
+        "models": {id: asdict(record) for id, record in store.models().items()},
+        "cells": {
+            cell.id: cell.to_dict() | {"recipe": asdict(cell.recipe), "seed": seed}
+            for cell, seed in store.cells().items()
+        },
+    }
