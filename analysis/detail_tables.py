@@ -1,10 +1,12 @@
-"""Tables of what lies behind the scores: constraints, errors and settings."""
+"""Tables of what lies behind the scores: constraints, costs, errors and settings."""
 
 import polars as pl
 
-from .cells import ERRORS
+from .cells import ERRORS, replied
 from .summary_tables import FLOOR, interval_text, marked_incomplete, significance_text
 from .table import Table
+
+_SECTIONS = ("corpus", "model")
 
 
 def decoding_table(cells: pl.DataFrame, comparisons: pl.DataFrame, predictions: pl.DataFrame) -> Table:
@@ -13,7 +15,12 @@ def decoding_table(cells: pl.DataFrame, comparisons: pl.DataFrame, predictions: 
     replies = (
         predictions.lazy()
         .filter(~pl.col("rejected"))
-        .select("cell", "sentence", "valid", "completion_tokens")
+        .select(
+            "cell",
+            "sentence",
+            valid=pl.when(replied()).then(pl.col("valid").cast(pl.Int32)),
+            tokens=pl.col("prompt_tokens") + pl.col("completion_tokens"),
+        )
     )
     changes = (
         pairs.lazy()
@@ -22,8 +29,8 @@ def decoding_table(cells: pl.DataFrame, comparisons: pl.DataFrame, predictions: 
         .join(replies, left_on=["b", "sentence"], right_on=["cell", "sentence"], suffix="_free")
         .group_by("a", "b")
         .agg(
-            valid=100 * (pl.mean("valid") - pl.mean("valid_free")),
-            tokens=(pl.col("completion_tokens") - pl.col("completion_tokens_free")).mean(),
+            valid=100 * (pl.col("valid") - pl.col("valid_free")).mean(),
+            tokens=(pl.col("tokens") - pl.col("tokens_free")).mean(),
         )
         .collect()
     )
@@ -39,22 +46,40 @@ def decoding_table(cells: pl.DataFrame, comparisons: pl.DataFrame, predictions: 
             interval_text("ci").alias("95% CI"),
             significance_text(),
             pl.col("valid").alias("valid%"),
-            pl.col("tokens").alias("reply tokens"),
+            "tokens",
         )
     )
-    return Table(
-        "Constrained minus free decoding", frame, "Changes on shared sentences; tokens are per sentence."
+    note = "Changes on shared sentences. Tokens: those of the prompt and the reply, for each sentence."
+    return Table("Constrained minus free decoding", frame, note, decimals=1, sections=_SECTIONS)
+
+
+def details_table(cells: pl.DataFrame) -> Table:
+    frame = cells.select(
+        *_identity(),
+        "precision",
+        "recall",
+        pl.col("in_train").alias("in train"),
+        pl.col("unseen_micro_f1").alias("unseen F1"),
+        tokens="tokens_per_sentence",
     )
+    note = (
+        "In train: sentences that also occur in the pool of examples. Unseen F1: micro F1 without them. "
+        "Tokens: those of the prompt and the reply, for each sentence."
+    )
+    return Table("Precision, recall and cost", frame, note, decimals=1, sections=_SECTIONS)
 
 
 def errors_table(cells: pl.DataFrame) -> Table:
     frame = cells.select(*_identity(), "sentences", *(pl.col("errors").struct[kind] for kind in ERRORS))
     note = "The first three kinds count replies, and the rest count pairs."
-    return Table("Errors by kind", frame.rename(lambda name: name.replace("_", " ")), note)
+    return Table(
+        "Errors by kind", frame.rename(lambda name: name.replace("_", " ")), note, sections=_SECTIONS
+    )
 
 
 def signatures_table(cells: pl.DataFrame) -> Table:
-    return Table("Signatures", cells.select(*_identity(), "signature"), "The settings behind each score.")
+    frame = cells.select(*_identity(), "signature")
+    return Table("Signatures", frame, "The settings behind each score.", sections=_SECTIONS)
 
 
 def _identity() -> list[pl.Expr]:

@@ -53,7 +53,7 @@ def spread_tables(scores: pl.DataFrame, note: str = "") -> dict[str, Table]:
         ),
     }
     return {
-        name: Table(title, _without_lone_setting(frame), f"{about} {note}".strip())
+        name: Table(title, _without_lone_setting(frame), f"{about} {note}".strip(), sections=("setting",))
         for name, (title, frame, about) in tables.items()
     }
 
@@ -123,7 +123,8 @@ def _grid(scores: pl.DataFrame, floors: pl.DataFrame, comparisons: pl.DataFrame)
         )
     )
     note = "* differs significantly from every other format in its row, pair by pair."
-    return Table("F1 by format", _without_lone_setting(frame if len(floors) else frame.drop("floor")), note)
+    frame = _without_lone_setting(frame if len(floors) else frame.drop("floor"))
+    return Table("F1 by format", frame, note, sections=("setting", "corpus"))
 
 
 def _without_lone_setting(frame: pl.DataFrame) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from .bootstrap import CONFIDENCE, RESAMPLES, estimate
 from .cells import SCORED_CELLS, cells_by_split, measure, score_columns
 from .comparisons import COMPARISONS, Row, Scored, compare
 from .counts import METRICS, Metric, Tally
-from .detail_tables import decoding_table, errors_table, signatures_table
+from .detail_tables import decoding_table, details_table, errors_table, signatures_table
 from .dev_tables import dev_tables
 from .export import EXPORT_FORMATS, export
 from .format_tables import format_tables
@@ -72,7 +72,11 @@ class Report:
         }
         if len((decoding := decoding_table(self.cells, self.comparisons, self._results.predictions)).frame):
             tables["decoding"] = decoding
-        return tables | {"errors": errors_table(everything), "signatures": signatures_table(everything)}
+        return tables | {
+            "details": details_table(everything),
+            "errors": errors_table(everything),
+            "signatures": signatures_table(everything),
+        }
 
     def export(self, folder: str | Path, formats: Iterable[str] = EXPORT_FORMATS) -> list[Path]:
         """Write every table as any of "markdown", "latex", "csv" and "parquet", and return the files."""

@@ -121,5 +121,5 @@ def selection_table(selections: Sequence[Selection]) -> Table:
 
 def _sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:
     if frame[_SECTION].n_unique() > 1:
-        return Table(title, frame, note, decimals=1, section=_SECTION)
+        return Table(title, frame, note, decimals=1, sections=(_SECTION,))
     return Table(": ".join([title, *frame[_SECTION].unique()]), frame.drop(_SECTION), note, decimals=1)

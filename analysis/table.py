@@ -1,13 +1,13 @@
 """A table for people to read."""
 
-import textwrap
+from collections import defaultdict
 from dataclasses import dataclass
 
 import polars as pl
-from rich import box
-from rich.console import Group
-from rich.table import Table as RichTable
+from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
+
+from .terminal import Column, grids, plain
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Table:
     frame: pl.DataFrame
     note: str = ""
     decimals: int = 2
-    section: str | None = None
-    """A column whose values can head sections instead, where width is scarce."""
+    sections: tuple[str, ...] = ()
+    """Columns whose values head sections instead in a terminal, where width is scarce."""
 
     def rows(self) -> list[list[str]]:
         """The frame's values as text."""
@@ -34,30 +34,22 @@ class Table:
             return f"{value:z.{self.decimals}f}"
         return "" if value is None else str(value)
 
-    def __rich__(self) -> Group:
-        parts: list[Text | RichTable] = [Text(self.title, style="bold")]
-        if self.section is None:
-            parts.append(self._grid())
-        else:
-            for (heading,), frame in self.frame.group_by(self.section, maintain_order=True):
-                part = Table("", frame.drop(self.section), decimals=self.decimals)
-                parts += [Text(f"\n{heading}", style="cyan"), part._grid()]
-        return Group(*parts, Text(self.note, style="dim"))
-
-    def _grid(self) -> RichTable:
-        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        rows = self.rows()
-        for number, (name, figures) in enumerate(zip(self.frame.columns, self.figure_columns(), strict=True)):
-            # Only names wrap: a figure that is cut in two misleads.
-            widest = max((len(row[number]) for row in rows), default=0)
-            grid.add_column(
-                Text(name),
-                justify="right" if figures else "left",
-                width=max(widest, len(max(textwrap.wrap(name, 9, break_long_words=False), key=len)))
-                if figures
-                else None,
-                overflow="fold",
-            )
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        names, figures, rows = self.frame.columns, self.figure_columns(), self.rows()
+        heads = [number for number, name in enumerate(names) if name in self.sections]
+        sections = defaultdict(list)
         for row in rows:
-            grid.add_row(*map(Text, row))
-        return grid
+            sections[" · ".join(row[number] for number in heads)].append(row)
+        yield plain(self.title, "bold")
+        for heading, own in sections.items():
+            if heading:
+                yield from [Text(), plain(heading, "cyan")]
+            columns = [
+                Column.of(number, name, figures[number], [row[number] for row in own])
+                for number, name in enumerate(names)
+                if number not in heads
+            ]
+            for number, grid in enumerate(grids(columns, own, options.max_width)):
+                yield from [Text(), grid] if number else [grid]
+        if self.note:
+            yield plain(self.note, "dim")

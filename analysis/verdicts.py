@@ -95,7 +95,8 @@ def _higher_floor(winner: Row, cells: Sequence[Row], metric: Metric) -> list[str
         for cell in cells
         if cell["model"] is None
         and cell["examples"] != winner["examples"]
-        and cell["sentences"] == winner["sentences"]
+        # Only then are the two scores on the same sentences.
+        and cell["sentences"] == cell["planned"] == winner["sentences"] == winner["planned"]
         and cell[column] > winner[column]
     ]
     return [f"{name}, with no model, scores {score:.1f}" for score, name in sorted(higher)[-1:]]

@@ -1,0 +1,120 @@
+"""What is said about a run, and what is compared with what."""
+
+import json
+
+import pytest
+
+from slotbench.analysis import analyse
+
+OSLO, WRONG = [("city", "Oslo")], [("city", "to")]
+
+
+@pytest.fixture
+def hundred(study):
+    return study().corpus([("to Oslo", OSLO)] * 100)
+
+
+def right_on(numbers, answered=range(100)):
+    return {number: OSLO if number in numbers else WRONG for number in answered}
+
+
+def test_a_clear_winner_is_named(hundred):
+    hundred.cell("kv", right_on(range(90))).cell("json", right_on(range(60))).cell("xml", right_on(range(50)))
+    assert analyse(hundred.results()).verdicts == [
+        "m on trips test: kv wins with 90.0 micro F1, significantly better than every other recipe "
+        "(+30.0 over json)."
+    ]
+
+
+def test_a_close_rival_is_named(hundred):
+    hundred.cell("kv", right_on(range(70))).cell("json", right_on(range(10, 78))).cell("xml", right_on([]))
+    (verdict,) = analyse(hundred.results()).verdicts
+    assert verdict.endswith("kv scores highest (70.0 micro F1) but is not significantly better than json.")
+
+
+@pytest.mark.parametrize(
+    ("floor", "words"),
+    [
+        (range(40), "it beats the no-model floor by 30.0"),
+        (range(10, 78), "it does not beat the no-model floor significantly (+2.0)"),
+        (range(70), "it does not beat the no-model floor (+0.0)"),
+        (range(95), "it does not beat the no-model floor (-25.0, significantly worse)"),
+    ],
+)
+def test_the_verdict_holds_the_model_against_the_floor(hundred, floor, words):
+    hundred.cell("kv", right_on(range(70))).cell("floor", right_on(floor), model=None)
+    assert analyse(hundred.results()).verdicts[0].endswith(f"; {words}.")
+
+
+def test_a_higher_floor_from_other_examples_is_not_passed_over(hundred):
+    hundred.cell("kv", right_on(range(70))).cell("floor", right_on(range(40)), model=None)
+    hundred.cell("floor covering", right_on(range(90)), model=None, examples="covering-10")
+    assert analyse(hundred.results()).verdicts[0].endswith("floor covering, with no model, scores 90.0.")
+
+
+def test_comparisons_use_only_shared_sentences(hundred):
+    # xml has the higher score, but only because it lacks the hard half.
+    hundred.cell("kv", right_on(range(50))).cell("xml", right_on(range(40), answered=range(50)))
+    report = analyse(hundred.results())
+    assert report.cells.select("name", "micro_f1", "best").rows() == [("kv", 50, True), ("xml", 80, False)]
+    pair = report.comparisons.select("a", "sentences", "delta", "complete").row(0)
+    assert pair == ("m/trips/test/kv", 50, 20, False)
+
+
+def test_cells_with_no_sentence_in_common_are_not_compared(hundred):
+    hundred.cell("kv", right_on(range(50), range(50))).cell("xml", right_on([], range(50, 100)))
+    report = analyse(hundred.results())
+    assert report.comparisons.is_empty()
+    assert "wins" not in report.verdicts[0]
+
+
+def test_an_incomplete_run_is_marked_wherever_it_is_shown(hundred):
+    hundred.cell("kv", right_on(range(70))).cell("json", right_on(range(60)))
+    hundred.cell("kv grammar", right_on(range(40), range(50))).cell("json grammar", right_on(range(65)))
+    report = analyse(hundred.results())
+    printed = report.to_dict()
+    assert not printed["complete"]
+    assert [(cell["name"], cell["failed"]) for cell in printed["cells"] if not cell["complete"]] == [
+        ("kv grammar", 50)
+    ]
+    assert "incomplete: 50 of 400 replies are missing" in report.verdicts[0]
+    unmarked = [
+        name for name, table in report.tables.items() if "incomplete" not in f"{table.rows()}{table.note}"
+    ]
+    assert unmarked == []
+
+
+def test_a_run_with_no_replies_still_has_a_report(hundred, tmp_path):
+    report = analyse(hundred.cell("kv", {}).cell("xml", {}).cell("floor", {}, model=None).results())
+    assert report.verdicts[0].endswith("no replies, so no scores.")
+    assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["cells"][0]["micro_f1"] is None
+    assert report.export(tmp_path)
+    report.write_html(tmp_path / "report.html")
+    assert "This run is incomplete" in (tmp_path / "report.html").read_text()
+
+
+def test_a_run_with_no_cells_is_empty(study, tmp_path):
+    report = analyse(study().results())
+    assert (report.verdicts, report.to_dict()["cells"]) == ([], [])
+    report.write_html(tmp_path / "report.html")
+
+
+def test_models_are_compared_by_their_best_recipes(hundred):
+    for model, kv, xml in [("big", 90, 80), ("small", 30, 50)]:
+        hundred.cell("kv", right_on(range(kv)), model=model).cell("xml", right_on(range(xml)), model=model)
+    between = analyse(hundred.results()).comparisons.filter(kind="model")
+    assert between.select("a", "b", "delta").rows() == [("big/trips/test/kv", "small/trips/test/xml", 40)]
+
+
+def test_json_has_the_documented_keys(hundred):
+    hundred.cell("kv", right_on(range(70))).cell("floor", right_on(range(40)), model=None)
+    printed = json.loads(json.dumps(analyse(hundred.results()).to_dict(), allow_nan=False))
+    keys = "id model data split recipe format decoding retrieval sentences failed truncated valid_rate"
+    assert {*keys.split(), "micro_f1", "macro_f1", "micro_ci"} <= printed["cells"][0].keys()
+    assert printed["floors"][0].keys() == printed["cells"][0].keys()
+    assert {"a", "b", "delta", "ci", "significant"} <= printed["comparisons"][0].keys()
+
+
+def test_an_unknown_metric_is_refused(hundred):
+    with pytest.raises(ValueError, match="use one of micro, macro, sentence"):
+        analyse(hundred.results(), metric="weighted")
