@@ -68,7 +68,10 @@ def scores_table(cells: pl.DataFrame, floors: pl.DataFrame, metric: Metric) -> T
         frame = frame.with_columns((100 * rows["model_share"]).alias("model%"))
         note += " Model%: the predicted spans that the model decided; the examples settled the rest."
     if len(floors):
-        note += " The floor asks no model: it copies the examples' values that occur in the sentence."
+        note += (
+            f" {min(floors['name'], key=len).capitalize()}: no model, only the examples' values that occur "
+            "in the sentence. A model should beat this floor."
+        )
     return _sectioned("Scores", frame, note)
 
 

@@ -43,13 +43,16 @@ class Table:
         yield plain(self.title, "bold")
         for heading, own in sections.items():
             if heading:
-                yield from [Text(), plain(heading, "cyan")]
+                yield Text()
+                yield plain(heading, "cyan")
             columns = [
                 Column.of(number, name, figures[number], [row[number] for row in own])
                 for number, name in enumerate(names)
                 if number not in heads
             ]
             for number, grid in enumerate(grids(columns, own, options.max_width)):
-                yield from [Text(), grid] if number else [grid]
+                if number:
+                    yield Text()
+                yield grid
         if self.note:
             yield plain(self.note, "dim")
