@@ -1,0 +1,1 @@
+"""Labelling new text with a chosen recipe."""

@@ -1,0 +1,54 @@
+"""A grammar that allows only some readings of a sentence, given as paths through its words."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from . import gbnf
+from .format import Format
+from .mention import single_spaced
+from .words import word_offsets
+
+
+class Piece(NamedTuple):
+    """Words `start` to `end`, half open, as one value. Without a label, one word that is in no value."""
+
+    start: int
+    end: int
+    label: str | None
+
+
+def on_whole_paths(pieces: Iterable[Piece], length: int) -> list[Piece]:
+    """Sorted, and without those that no path from the first word to the last can use."""
+    ordered = sorted(pieces, key=lambda piece: (piece.start, piece.end, piece.label or ""))
+    reached, leads_on = {0}, {length}
+    for piece in ordered:
+        if piece.start in reached:
+            reached.add(piece.end)
+    for piece in reversed(ordered):
+        if piece.end in leads_on:
+            leads_on.add(piece.start)
+    return [piece for piece in ordered if piece.start in reached and piece.end in leads_on]
+
+
+def guided_grammar(format: Format, text: str, pieces: Sequence[Piece]) -> str:
+    """GBNF, for pieces as `on_whole_paths` gives them. `from-3` is the rest of a reply, from word 3 on."""
+    offsets = word_offsets(text)
+    may_end = {len(offsets)}
+    options: dict[int, list[str]] = {}
+    for start, end, label in reversed(pieces):
+        later = f"from-{end}" if end in options else None
+        if label is None:
+            if end in may_end:
+                may_end.add(start)
+            if later:
+                options.setdefault(start, []).append(later)
+            continue
+        value = format.escape(single_spaced(text[offsets[start][0] : offsets[end - 1][1]]))
+        more = gbnf.sequence(gbnf.literal(format.separator), later) if later else ""
+        rest = gbnf.optional(more) if more and end in may_end else more
+        options.setdefault(start, []).append(gbnf.sequence(gbnf.literal(value.join(format.sides(label))), rest))
+    replies = [gbnf.literal(format.empty)] if 0 in may_end else []
+    if 0 in options:
+        replies.append(gbnf.sequence(gbnf.literal(format.opening), "from-0", gbnf.literal(format.closing)))
+    rules = {f"from-{at}": gbnf.either(options[at]) for at in sorted(options)}
+    return gbnf.document(gbnf.either(replies), rules)
