@@ -1,11 +1,19 @@
 import asyncio
+import threading
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 
+import aiohttp
+import openai
 import pytest
 import torch
+from aiohttp.test_utils import TestServer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from slotbench.server.engine.api import Api, Service
 from slotbench.server.engine.engine import Engine
+from slotbench.server.engine.generation import Generation
 from slotbench.server.engine.model import load_model
 
 TEMPLATE = (
@@ -85,3 +93,85 @@ def ask():
         return await asyncio.wait_for(asyncio.gather(*(one(engine, request) for request in requests)), 120)
 
     return send
+
+
+@dataclass(frozen=True)
+class Served:
+    """A server on loopback, through the openai SDK and through plain HTTP."""
+
+    sdk: openai.AsyncOpenAI
+    http: aiohttp.ClientSession
+    port: int
+
+    async def chat(self, content="fly to Paris", **settings):
+        defaults = {"model": "tiny", "temperature": 0, "max_tokens": 12}
+        messages = [{"role": "user", "content": content}]
+        return await self.sdk.chat.completions.create(**defaults | {"messages": messages} | settings)
+
+    async def text(self, content="fly to Paris", **settings):
+        return (await self.chat(content, **settings)).choices[0].message.content
+
+
+@pytest.fixture(scope="session")
+def llama(tiny_model):
+    return tiny_model()
+
+
+@pytest.fixture
+async def start_server(llama, start_engine):
+    async with AsyncExitStack() as stack:
+
+        async def start(path=llama, max_queue=64, api_key=None):
+            api = Api(start_engine(path), Service("tiny", {"engine": "local"}, max_queue, api_key))
+            server = await stack.enter_async_context(TestServer(api.application(), host="127.0.0.1"))
+            sdk = openai.AsyncOpenAI(
+                base_url=str(server.make_url("/v1")),
+                api_key=api_key or "unused",
+                max_retries=0,
+                timeout=60,
+                http_client=openai.DefaultAsyncHttpxClient(trust_env=False),
+            )
+            http = aiohttp.ClientSession(server.make_url("/"))
+            return Served(*[await stack.enter_async_context(each) for each in (sdk, http)], server.port)
+
+        yield start
+
+
+@pytest.fixture
+async def server(start_server):
+    return await start_server()
+
+
+class Gate:
+    """Holds the engine before each pass's tokens are picked, and lists the requests that reach it."""
+
+    def __init__(self):
+        self.passes = threading.Semaphore(0)
+        self.generations = []
+
+    def open(self):
+        self.passes.release(10_000)
+
+    async def until(self, condition):
+        async with asyncio.timeout(60):
+            while not condition():
+                await asyncio.sleep(0.005)
+
+
+@pytest.fixture
+def gate(start_server, monkeypatch):
+    """Depends on `start_server` so as to open before the servers close."""
+    gate, create, advance = Gate(), Generation.__init__, Generation.advance
+
+    def listed(self, *arguments):
+        create(self, *arguments)
+        gate.generations.append(self)
+
+    def held(self, logits, draft):
+        gate.passes.acquire()
+        advance(self, logits, draft)
+
+    monkeypatch.setattr(Generation, "__init__", listed)
+    monkeypatch.setattr(Generation, "advance", held)
+    yield gate
+    gate.open()

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from llguidance import LLMatcher, LLTokenizer, grammar_from
+
+from slotbench.grammars import FORMATS
+from slotbench.grammars.json_list import JsonObject
+from slotbench.server.engine.gbnf import to_lark
+
+BYTES = LLTokenizer("byte")
+
+
+class Language:
+    """The replies that llguidance lets a model write, a byte at a time."""
+
+    def __init__(self, grammar):
+        self._start = LLMatcher(BYTES, grammar, log_level=0)
+        assert not self._start.is_error(), self._start.get_error()
+
+    def __contains__(self, reply):
+        matcher = self._start.deep_copy()
+        return matcher.consume_tokens(list(reply.encode())) and matcher.is_accepting()
+
+    def replies(self):
+        """All of them, for a finite language."""
+        found, unfinished = set(), [(self._start.deep_copy(), b"")]
+        while unfinished:
+            matcher, written = unfinished.pop()
+            assert len(written) < 1000, "the grammar lets a reply loop"
+            following = _next_bytes(matcher)
+            if matcher.is_accepting():
+                found.add(written.decode())
+            else:
+                assert following, f"{written} is a dead end"
+            for byte in following:
+                branch = matcher if byte == following[-1] else matcher.deep_copy()
+                branch.consume_token(byte)
+                unfinished.append((branch, written + bytes([byte])))
+        return found
+
+    def draw(self, random):
+        """A random reply, which favours punctuation as the likeliest to confuse a parser."""
+        matcher, written = self._start.deep_copy(), bytearray()
+        while not (matcher.is_accepting() and (matcher.is_stopped() or random.random() < 0.1)):
+            following = _next_bytes(matcher)
+            weights = [40 if byte in b' \n"\\<&:' else 1 if byte < 128 else 0.1 for byte in following]
+            written += bytes(random.choices(following, weights))
+            matcher.consume_token(written[-1])
+        return written.decode()
+
+
+def _next_bytes(matcher):
+    if matcher.is_stopped():
+        return []
+    return np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), np.uint8)[:255]).tolist()
+
+
+@pytest.fixture(scope="session", params=[*FORMATS.values(), JsonObject()], ids=lambda format: format.name)
+def format(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def language():
+    """Reads GBNF as the local engine does, or with llguidance's own reader, as SGLang does."""
+
+    def read(text, notation="gbnf"):
+        if notation == "gbnf":
+            return Language(LLMatcher.grammar_from_lark(to_lark(text)))
+        return Language(grammar_from(notation.removeprefix("sglang-"), text))
+
+    return read
