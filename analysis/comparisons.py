@@ -48,11 +48,15 @@ def compare(
     rows, best = [], []
     for own in by_model.values():
         among_own = _family(list(combinations(own, 2)), metric, seed)
-        with_floor = [(a, b) for a in own for b in floors if a.row["examples"] == b.row["examples"]]
+        with_floor = [(a, b) for a in own for b in floors if stands_under(b.row, a.row)]
         rows += among_own + _family(with_floor, metric, seed)
         best.append(_best([cell for cell in own if cell.row["id"] in chosen] or own, among_own))
     rows += _family(list(combinations(best, 2)), metric, seed)
     return rows, {cell.row["model"]: cell.row["id"] for cell in best}
+
+
+def stands_under(floor: Mapping[str, Any], cell: Mapping[str, Any]) -> bool:
+    return floor["examples"] == cell["examples"] and floor["decoding"] in (None, cell["decoding"])
 
 
 def _best(cells: Sequence[Scored], comparisons: Sequence[Row]) -> Scored:

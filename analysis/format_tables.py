@@ -76,9 +76,8 @@ def format_tables(
         if left_out
         else ""
     )
-    grid = _grid(
-        scores.with_columns(complete=level), floors.select("data", "split", "examples", floor=f1), comparisons
-    )
+    copies = floors.filter(pl.col("decoding").is_null()).select("data", "split", "examples", floor=f1)
+    grid = _grid(scores.with_columns(complete=level), copies, comparisons)
     return {"formats": grid, **spread_tables(scores.filter(level), note)}
 
 

@@ -25,7 +25,7 @@ CELLS = pl.Schema(
         # The recipe's stable id, and a short name that tells it from the others: "kv grammar".
         "recipe": pl.String(),
         "name": pl.String(),
-        # Both null for a floor.
+        # Both null for a floor, but for one that stands under a single decoding, which it then names.
         "format": pl.String(),
         "decoding": pl.String(),
         "retrieval": pl.String(),

@@ -69,9 +69,11 @@ def scores_table(cells: pl.DataFrame, floors: pl.DataFrame, metric: Metric) -> T
         note += " Model%: the predicted spans that the model decided; the examples settled the rest."
     if len(floors):
         note += (
-            f" {min(floors['name'], key=len).capitalize()}: no model, only the examples' values that occur "
-            "in the sentence. A model should beat this floor."
+            " Copy examples: no model, only the examples' values that occur in the sentence. "
+            "A model should beat this floor."
         )
+    if floors["decoding"].count():
+        note += " Guide alone: no model, only the reading that counts of the labelled sentences favour."
     return _sectioned("Scores", frame, note)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .comparisons import stands_under
 from .counts import Metric
 
 METRIC_NAMES: Mapping[Metric, str] = {
@@ -47,7 +48,8 @@ def with_caveats(
     """Finish a sentence about a winning cell with how it stands to the floors, and how little was seen."""
     winner = next(cell for cell in cells if cell["id"] == best)
     pairs = [row for row in comparisons if best in (row["a"], row["b"]) and row["kind"] != "model"]
-    clauses = [_against_floor(row) for row in pairs if row["kind"] == "floor"]
+    names = {cell["id"]: "the guide alone" if cell["decoding"] else "the no-model floor" for cell in cells}
+    clauses = [_against_floor(row, names[row["b"]]) for row in pairs if row["kind"] == "floor"]
     clauses += _higher_floor(winner, cells, metric)
     if (share := winner["model_share"]) < 1:
         clauses.append(f"the model decided {min(share, 0.99):.0%} of its spans, and the examples the rest")
@@ -78,23 +80,23 @@ def _against_rivals(winner: Row, pairs: Sequence[Row], cells: Mapping[str, Row],
     return f"{winner['name']} wins with {score}, significantly better than {rivals}"
 
 
-def _against_floor(pair: Row) -> str:
+def _against_floor(pair: Row, floor: str) -> str:
     delta, significant = pair["delta"], pair["simultaneous_significant"]
     if delta > 0 and significant:
-        return f"it beats the no-model floor by {delta:.1f}"
+        return f"it beats {floor} by {delta:.1f}"
     if delta > 0:
-        return f"it does not beat the no-model floor significantly ({delta:+.1f})"
-    return f"it does not beat the no-model floor ({delta:+.1f}{', significantly worse' * significant})"
+        return f"it does not beat {floor} significantly ({delta:+.1f})"
+    return f"it does not beat {floor} ({delta:+.1f}{', significantly worse' * significant})"
 
 
 def _higher_floor(winner: Row, cells: Sequence[Row], metric: Metric) -> list[str]:
-    """The floor that copies from other examples than the winner's, if that is above the winner."""
+    """The highest floor that the winner was not compared with, if that is above the winner."""
     column = f"{metric}_f1"
     higher = [
         (cell[column], cell["name"])
         for cell in cells
         if cell["model"] is None
-        and cell["examples"] != winner["examples"]
+        and not stands_under(cell, winner)
         # Only then are the two scores on the same sentences.
         and cell["sentences"] == cell["planned"] == winner["sentences"] == winner["planned"]
         and cell[column] > winner[column]

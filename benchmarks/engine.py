@@ -27,7 +27,7 @@ import torch
 
 from slotbench.client.corpora import load_corpus
 from slotbench.client.prompts import Prompter
-from slotbench.client.recipe import DECODINGS, Recipe
+from slotbench.client.recipe import Recipe
 from slotbench.client.retrieval import Pool
 from slotbench.client.sampling import seeded_order
 from slotbench.grammars import FORMATS, grounded_grammar, syntax_grammar
@@ -47,7 +47,9 @@ class Result:
             return f"{sum(counts) / len(self.usages):.0f}"
 
         prompt = mean(usage["prompt_tokens"] for usage in self.usages)
-        cached = mean((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0 for usage in self.usages)
+        cached = mean(
+            (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0 for usage in self.usages
+        )
         reply = mean(usage["completion_tokens"] for usage in self.usages)
         return f"{self.rate:.2f} prompts/s; mean tokens: {prompt} prompt, {cached} cached, {reply} reply"
 
@@ -59,7 +61,7 @@ def request_bodies(data: str, count: int, model: str, decoding: str) -> list[dic
     texts = list(dict.fromkeys(sentence.text for sentence in corpus.splits["dev"]))
     bodies = []
     for row in seeded_order(len(texts), 0)[:count]:
-        messages = prompter.messages(texts[row], pool.examples(texts[row], recipe))
+        [messages] = prompter.prompts(texts[row], pool.examples(texts[row], recipe))
         body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": recipe.max_tokens}
         if decoding == "grammar":
             body["regex"] = syntax_grammar(layout, pool.labels).regex
@@ -84,7 +86,9 @@ async def measure(url: str, bodies: list[dict]) -> Result:
                 return (await response.json())["usage"]
 
         # One short, unrelated request, so that lazy loading is not timed.
-        await send({"model": bodies[0]["model"], "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2})
+        await send(
+            {"model": bodies[0]["model"], "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}
+        )
         start = time.perf_counter()
         usages = await asyncio.gather(*map(send, bodies))
         return Result(len(bodies) / (time.perf_counter() - start), usages)
@@ -96,7 +100,9 @@ def serving(name: str, command: list[str]) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryFile("w+") as log:
-        server = subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], stdout=log, stderr=log)
+        server = subprocess.Popen(
+            [*command, "--host", "127.0.0.1", "--port", str(port)], stdout=log, stderr=log
+        )
         try:
             while not is_healthy(port):
                 if server.poll() is not None:
@@ -129,9 +135,14 @@ def installed_peer(environment: Path) -> Path:
     """The peer gets the releases of torch and transformers that the engine runs on."""
     program = environment / "bin" / "transformers"
     if not program.exists():
-        packages = [f"transformers[serving]=={version('transformers')}", f"torch=={torch.__version__.split('+')[0]}"]
+        packages = [
+            f"transformers[serving]=={version('transformers')}",
+            f"torch=={torch.__version__.split('+')[0]}",
+        ]
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([environment / "bin" / "pip", "install", "--quiet", "--no-compile", *packages], check=True)
+        subprocess.run(
+            [environment / "bin" / "pip", "install", "--quiet", "--no-compile", *packages], check=True
+        )
     return program
 
 
@@ -147,7 +158,12 @@ def hardware() -> str:
 @click.option("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
 @click.option("--data", default="snips")
 @click.option("--prompts", type=click.IntRange(min=1), default=96)
-@click.option("--decoding", type=click.Choice(DECODINGS), default="free", help="The peer runs only with free.")
+@click.option(
+    "--decoding",
+    type=click.Choice(["free", "grammar", "grounded"]),
+    default="free",
+    help="The peer runs only with free.",
+)
 @click.option("--url", help="Measure this server, ending in /v1, and start none.")
 @click.option("--peer/--no-peer", default=True)
 @click.option("--peer-env", type=Path, default=PEER_ENVIRONMENT, help="Made if it is missing.")

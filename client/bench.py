@@ -4,14 +4,17 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 from ..analysis import Results, Selection
 from .asking import Asker, allowed_labels
 from .errors import InputError, SlotbenchError
+from .floor import FLOOR_FORMAT, floors_of
 from .hosting import check_access
-from .plan import FLOOR_FORMAT, Plan
+from .plan import question_blocks
 from .progress import progress_bar, say
+from .questions import Inbox
 from .recipe import Recipe
 from .runs.folder import writing
 from .runs.records import Cell, ModelRecord
@@ -93,8 +96,8 @@ class Bench:
     async def answer(self, session: Session, target: Target, askers: Askers, rows: Sequence[int]) -> None:
         self.plan(target, askers, rows)
         with progress_bar(f"{target.corpus.name} {target.split}", len(askers) * len(rows)) as bar:
-            plan = Plan(self.store, target, askers, _floors(askers), bar)
-            await self.store.committing(session.send(plan.requests(rows), plan.on_reply))
+            blocks = question_blocks(self.store, target, askers, _floors(askers), rows)
+            await Inbox(self.store, bar).ask(session, blocks)
 
     def results(self, cells: Collection[Cell]) -> Results:
         """Of the sentences that this command has asked for, whatever else the folder holds."""
@@ -103,10 +106,11 @@ class Bench:
     async def _possible_recipes(self, session: Session, may_stand_in: Collection[Recipe]) -> list[Recipe]:
         name, possible = session.bodies.model.name, []
         left_out: dict[str, list[str]] = {}
-        for recipe in self.study.all_recipes():
+        for asked in self.study.all_recipes():
+            recipe = session.suited(asked)
             if (obstacle := await session.obstacle(recipe)) is None:
                 possible.append(recipe)
-            elif recipe in may_stand_in:
+            elif asked in may_stand_in:
                 possible.append(recipe.unconstrained())
                 self.notes.append(
                     f"{name}: free decoding with invalid pairs dropped stands in for "
@@ -124,10 +128,11 @@ class Bench:
 
     def _record(self, model: Model, session: Session) -> None:
         served = session.bodies.model
-        access = asdict(model) | {"url": session.url, "name": model.name or served.name}
+        name = model.name or served.name
+        if not session.url and Path(name).is_dir():
+            name = str(Path(name).resolve())
+        access = asdict(model) | {"url": session.url, "name": name}
         del access["headers"]
-        if not session.url and Path(access["name"]).is_dir():
-            access["name"] = str(Path(access["name"]).resolve())
         record = ModelRecord(served.identity, served.context_length, served.engine_version, access)
         self.store.add_model(served.id, record)
 
@@ -139,8 +144,9 @@ class Bench:
 @contextmanager
 def open_bench(study: Study, targets: Sequence[Target]) -> Iterator[Bench]:
     """Refuses what it can before a folder is made or a model is loaded."""
-    for target in targets:
-        for recipe in study.all_recipes():
+    # A folder or a running server may hold a tuned model, which brings labels of its own.
+    if all(model.name and not model.url and not Path(model.name).is_dir() for model in study.all_models()):
+        for target, recipe in product(targets, study.all_recipes()):
             allowed_labels(recipe, target.pool)
     check_access(study.all_models())
     names = "+".join(dict.fromkeys(re.sub(r"[^\w.-]+", "-", target.corpus.name) for target in targets))
@@ -150,8 +156,9 @@ def open_bench(study: Study, targets: Sequence[Target]) -> Iterator[Bench]:
 
 def _floors(askers: Askers) -> list[Cell]:
     floors = (
-        Cell(None, cell.corpus, cell.split, cell.recipe.examples, FLOOR_FORMAT, asker.pool_labels)
+        Cell(None, cell.corpus, cell.split, floor, FLOOR_FORMAT, asker.pool_labels)
         for cell, asker in askers.items()
-        if cell.recipe.shots and asker.pool_labels
+        if asker.pool_labels
+        for floor in floors_of(cell.recipe)
     )
     return list(dict.fromkeys(floors))

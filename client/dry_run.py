@@ -1,14 +1,16 @@
 """What a study would send, without a server."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 from ..grammars import FORMATS
 from .asking import allowed_labels
-from .prompts import Prompter, mentions_of
+from .prompts import Prompter
 from .recipe import Recipe
+from .sentence import Sentence
 from .study import Study
 from .target import Target
 
@@ -33,29 +35,32 @@ class DryRun:
 
 
 def dry_run(study: Study, targets: Sequence[Target]) -> DryRun:
-    models, recipes = len(study.all_models()), study.all_recipes()
-    prompt_tokens = completion_tokens = 0.0
+    requests = prompt_tokens = completion_tokens = most = 0.0
     shown: list[dict[str, str]] = []
-    for target in targets:
+    for target, recipe in product(targets, study.all_recipes()):
         measured = [target.sentences[row] for row in target.sample[:_SENTENCES_MEASURED]]
-        scale = models * len(target.sample) / len(measured)
-        for recipe in recipes:
-            prompter = _prompter(recipe, target)
-            for sentence in measured:
-                messages = prompter.messages(sentence.text, target.pool.examples(sentence.text, recipe))
-                turns = [{"role": turn["role"], "content": str(turn["content"])} for turn in messages]
-                shown = shown or turns
-                prompt_tokens += scale * sum(_tokens(turn["content"]) + _TOKENS_A_TURN for turn in turns)
-                completion_tokens += scale * (
-                    _tokens(FORMATS[recipe.format].render(mentions_of(sentence))) + 1
-                )
-    sentences = models * sum(len(target.sample) for target in targets)
-    most = sentences * sum(recipe.max_tokens for recipe in recipes)
-    return DryRun(sentences * len(recipes), round(prompt_tokens), round(completion_tokens), most, shown)
+        scale = len(study.all_models()) * len(target.sample) / len(measured)
+        for turns, answer in _exchanges(recipe, target, measured):
+            shown = shown or turns
+            requests += scale
+            prompt_tokens += scale * sum(_tokens(turn["content"]) + _TOKENS_A_TURN for turn in turns)
+            completion_tokens += scale * (_tokens(answer) + 1)
+            most += scale * recipe.max_tokens
+    return DryRun(round(requests), round(prompt_tokens), round(completion_tokens), round(most), shown)
 
 
-def _prompter(recipe: Recipe, target: Target) -> Prompter:
-    return Prompter(recipe, FORMATS[recipe.format], allowed_labels(recipe, target.pool), target.corpus.task)
+def _exchanges(
+    recipe: Recipe, target: Target, sentences: Sequence[Sentence]
+) -> Iterator[tuple[list[dict[str, str]], str]]:
+    """Each prompt, with its right answer."""
+    pool = target.pool
+    prompter = Prompter(recipe, FORMATS[recipe.format], allowed_labels(recipe, pool), target.corpus.task)
+    for sentence in sentences:
+        examples = pool.examples(sentence.text, recipe)
+        if recipe.decoding != "guided" or pool.guide(sentence.text, examples, recipe).is_open:
+            prompts = prompter.prompts(sentence.text, examples)
+            for messages, answer in zip(prompts, prompter.answers(sentence), strict=True):
+                yield [{"role": turn["role"], "content": str(turn["content"])} for turn in messages], answer
 
 
 @lru_cache(maxsize=1024)

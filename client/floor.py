@@ -1,11 +1,33 @@
-"""The no-model floor: copy the examples' values that occur in the sentence."""
+"""The no-model floors: copy the examples' values that occur in the sentence, or follow the guide alone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from ..grammars import Mention
+from ..grammars import FORMATS, Mention
 from ..grammars.placing import Placer
 from .prompts import mentions_of
+from .recipe import Recipe
+from .retrieval import Pool
 from .sentence import Sentence, Span
+from .wire.messages import Reply
+
+FLOOR_FORMAT = "json"
+
+
+def floors_of(recipe: Recipe) -> list[Recipe]:
+    """What a model must beat: the copies, and for guided decoding the guide's own first choice."""
+    if not recipe.examples.shots:
+        return []
+    guided = [replace(recipe.examples, decoding="guided")] if recipe.decoding == "guided" else []
+    return [recipe.examples, *guided]
+
+
+def floor_answer(text: str, examples: Sequence[Sentence], floor: Recipe, pool: Pool) -> Reply:
+    if floor.decoding == "guided":
+        mentions = mentions_of(pool.guide(text, examples, floor).likeliest)
+    else:
+        mentions = copy_from_examples(text, examples, nested=pool.nesting > 0)
+    return Reply(FORMATS[FLOOR_FORMAT].render(mentions))
 
 
 def copy_from_examples(text: str, examples: Sequence[Sentence], *, nested: bool = False) -> list[Mention]:

@@ -1,10 +1,13 @@
 """The messages for one sentence: the task, the examples as chat turns, and the sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from string import Template
 from typing import TYPE_CHECKING
 
 from ..grammars import Format, Mention
 from ..grammars.mention import single_spaced
+from ..grammars.template import in_words
+from .errors import InputError
 from .recipe import Recipe
 from .sentence import Sentence, Task
 from .template import DEFAULT_TEMPLATE, split_template
@@ -23,7 +26,8 @@ class Prompter:
 
     def __init__(self, recipe: Recipe, format: Format, labels: Sequence[str], task: Task) -> None:
         self._format = format
-        self._nearest_last = recipe.shot_order == "nearest-last"
+        self._recipe = recipe
+        self._wording = label_wording(labels, recipe.wording) if format.per_label else {}
         system, self._turn = split_template(recipe.template or DEFAULT_TEMPLATE)
         if any(recipe.descriptions.values()):
             listed = "".join(
@@ -32,20 +36,47 @@ class Prompter:
         else:
             listed = " " + ", ".join(labels)
         self._fields = {"labels": listed, "layout": format.instruction, **_WORDING[task]}
-        self._system = system.substitute(self._fields)
+        self._system = "" if recipe.tuned else system.substitute(self._fields)
 
-    def messages(self, text: str, examples: Sequence[Sentence]) -> "list[Message]":
-        """`examples` come nearest first."""
+    def prompts(self, text: str, examples: Sequence[Sentence]) -> "list[list[Message]]":
+        """One, or one for each label. `examples` come nearest first, or in their shared order."""
+        shown = examples[: self._recipe.shots][:: -1 if self._recipe.shot_order == "nearest-last" else 1]
+        return [self._messages(text, shown, label) for label in self._asked]
+
+    def answers(self, sentence: Sentence) -> list[str]:
+        """The right reply to each of the sentence's prompts."""
+        return [self._answer(sentence, label) for label in self._asked]
+
+    @property
+    def _asked(self) -> Sequence[str | None]:
+        return list(self._wording) or [None]
+
+    def _messages(self, text: str, examples: Sequence[Sentence], label: str | None) -> "list[Message]":
         messages: list[Message] = [{"role": "system", "content": self._system}] if self._system else []
-        for example in reversed(examples) if self._nearest_last else examples:
-            messages.append(self._user_turn(example.text))
-            messages.append({"role": "assistant", "content": self._format.render(mentions_of(example))})
-        messages.append(self._user_turn(text))
+        for example in examples:
+            messages.append(self._user_turn(example.text, label))
+            messages.append({"role": "assistant", "content": self._answer(example, label)})
+        messages.append(self._user_turn(text, label))
         return messages
 
-    def _user_turn(self, text: str) -> "Message":
+    def _user_turn(self, text: str, label: str | None) -> "Message":
+        if label is not None:
+            text = Template(self._recipe.question).substitute(text=text, label=self._wording[label])
         content = self._turn.substitute(self._fields, text=text) if self._turn else text
         return {"role": "user", "content": content}
+
+    def _answer(self, sentence: Sentence, label: str | None) -> str:
+        return self._format.render([each for each in mentions_of(sentence) if label in (None, each.label)])
+
+
+def label_wording(labels: Sequence[str], overrides: Mapping[str, str]) -> dict[str, str]:
+    """What each label is called in a question."""
+    wording = {label: overrides.get(label) or in_words(label) for label in labels}
+    first_called: dict[str, str] = {}
+    for label, words in wording.items():
+        if (other := first_called.setdefault(words, label)) != label:
+            raise InputError(f"{other} and {label} would both be asked for as {words!r}. Give --wording.")
+    return wording
 
 
 def mentions_of(sentence: Sentence) -> list[Mention]:

@@ -1,14 +1,16 @@
 """Choosing a sentence's examples from the labelled pool."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import count, islice, pairwise
 
 from ..grammars.words import folded, folded_words, is_unspaced
 from .digest import digest
+from .guide import Counts, Guide, guide_for
 from .index import EXCLUDED, Index, best_rows
 from .recipe import Recipe
+from .sampling import per_label_sample
 from .sentence import Sentence
 
 # What is left of a term's weight each time that a chosen example holds it.
@@ -21,6 +23,7 @@ class Pool:
     def __init__(self, sentences: Iterable[Sentence], *, allow_same_text: bool = False) -> None:
         self.sentences = list(dict.fromkeys(sentences))
         self.labels = sorted({span.label for sentence in self.sentences for span in sentence.spans})
+        self._samples: dict[tuple[int, int], Pool] = {}
         self._rows_by_text: dict[str, list[int]] = defaultdict(list)
         if not allow_same_text:
             for row, sentence in enumerate(self.sentences):
@@ -28,7 +31,27 @@ class Pool:
 
     def examples(self, text: str, recipe: Recipe) -> list[Sentence]:
         """Nearest first. A sentence is never its own example."""
-        own = self._rows_by_text.get(folded(text), [])
+        return self._limited(recipe)._examples(text, recipe)
+
+    def guide(self, text: str, examples: Sequence[Sentence], recipe: Recipe) -> Guide:
+        """Nor is a sentence ever counted toward its own guide."""
+        pool = self._limited(recipe)
+        with pool._counts.without([pool.sentences[row] for row in pool._own_rows(text)]):
+            return guide_for(text, examples, pool._counts)
+
+    def _limited(self, recipe: Recipe) -> "Pool":
+        if recipe.per_label is None:
+            return self
+        if (draw := (recipe.per_label, recipe.retrieval_seed)) not in self._samples:
+            sample = per_label_sample(self.sentences, *draw)
+            self._samples[draw] = Pool(sample, allow_same_text=not self._rows_by_text)
+        return self._samples[draw]
+
+    def _own_rows(self, text: str) -> list[int]:
+        return self._rows_by_text.get(folded(text), [])
+
+    def _examples(self, text: str, recipe: Recipe) -> list[Sentence]:
+        own = self._own_rows(text)
         shots = min(recipe.shots, len(self.sentences) - len(own))
         if not shots:
             return []
@@ -49,6 +72,10 @@ class Pool:
         if not any(right.start < left.end for each in spans for left, right in pairwise(each)):
             return 0
         return max(sum(other.start == span.start for other in each) for each in spans for span in each)
+
+    @cached_property
+    def _counts(self) -> Counts:
+        return Counts(self.sentences)
 
     @cached_property
     def _by_words(self) -> Index:

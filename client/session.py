@@ -26,6 +26,25 @@ class Session:
     """Where the model can be found again. None for a server on this machine that we looked up or started."""
     _obstacles: dict[Notation, str | None] = field(default_factory=dict)
 
+    def suited(self, recipe: Recipe) -> Recipe:
+        """A tuned model is asked as it was taught, whatever format the recipe has."""
+        if (tuning := self.bodies.model.tuning) is None:
+            return recipe
+        return Recipe(
+            format="template",
+            decoding="grounded" if recipe.decoding == "guided" else recipe.decoding,
+            shots=0,
+            tuned=True,
+            question=tuning["question"],
+            wording=tuning["labels"],
+            per_label=tuning["per_label"],
+            retrieval_seed=tuning["seed"] if tuning["per_label"] else 0,
+            drop_invalid=recipe.drop_invalid,
+            max_tokens=recipe.max_tokens,
+            temperature=recipe.temperature,
+            extra_body=recipe.extra_body,
+        )
+
     async def obstacle(self, recipe: Recipe) -> str | None:
         """Why this server cannot be held to the recipe's grammar. None if it can, or there is no grammar."""
         if recipe.decoding == "free":

@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
+from ..grammars import FORMATS
 from ..server import ServerSettings
 from .corpora import ReadOptions, load_corpus
 from .errors import InputError, check_at_least
@@ -71,9 +72,13 @@ class Study(Traffic):
     """With presets or recipes alone, the paper's protocol is not run."""
     shots: int = Recipe.shots
     shot_order: str = Recipe.shot_order
+    per_label: int | None = None
+    reuse_valid: bool = False
     drop_invalid: bool = False
     template: str | None = None
     descriptions: Mapping[str, str] = field(default_factory=dict)
+    question: str = Recipe.question
+    wording: Mapping[str, str] = field(default_factory=dict)
     max_tokens: int = Recipe.max_tokens
     temperature: float = Recipe.temperature
     extra_body: Mapping[str, Any] = field(default_factory=dict)
@@ -107,17 +112,21 @@ class Study(Traffic):
 
     def corpora(self) -> list[Corpus]:
         files = {"train": self.train, "dev": self.dev, "test": self.test}
+        sources: Sequence[str | Path | Corpus | None] = self.data or [None if any(files.values()) else "demo"]
         return [
             source
             if isinstance(source, Corpus)
             else load_corpus(source, **files, reading=self.reading, seed=self.seed)
-            for source in self.data or [None if any(files.values()) else "demo"]
+            for source in sources
         ]
 
     def _recipe(self, **choices: Any) -> Recipe:
-        shared = ("shots", "shot_order", "drop_invalid", "template", "descriptions")
+        shared = ("shots", "shot_order", "per_label", "drop_invalid", "template", "descriptions")
         sampling = ("max_tokens", "temperature", "extra_body")
         recipe = Recipe(**{name: getattr(self, name) for name in shared + sampling} | choices)
-        return (
-            replace(recipe, retrieval_seed=self.seed) if recipe.retrieval in ("random", "fixed") else recipe
-        )
+        # A setting that does nothing for a recipe stays out of it, and so out of its id.
+        if recipe.retrieval in ("random", "fixed") or recipe.per_label:
+            recipe = replace(recipe, retrieval_seed=self.seed)
+        if FORMATS[recipe.format].per_label:
+            return replace(recipe, question=self.question, wording=self.wording)
+        return replace(recipe, reuse_valid=self.reuse_valid and recipe.decoding in ("grammar", "grounded"))

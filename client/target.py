@@ -1,13 +1,15 @@
 """The sentences that are scored, and the pool that their examples come from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from .errors import InputError
+from .recipe import Recipe
 from .retrieval import Pool
 from .sampling import seeded_order
 from .sentence import Corpus, Sentence
+from .sharing import shared_order
 
 WHOLE = "train+dev"
 """The split of a corpus too small to hold any sentences back: each draws its examples from the others."""
@@ -19,6 +21,7 @@ class Target:
     split: str
     seed: int
     limit: int | None = None
+    _shared: dict[Recipe, list[list[Sentence]]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if not self.sentences:
@@ -38,6 +41,12 @@ class Target:
     def sample(self) -> Sequence[int]:
         """Rows of the split in a seeded random order, so that any prefix is a fair sample."""
         return seeded_order(len(self.sentences), self.seed)[: self.limit]
+
+    def shared_examples(self, choice: Recipe) -> list[list[Sentence]]:
+        """For each row. Ordered over the whole split, so that no prompt depends on the limit."""
+        if choice not in self._shared:
+            self._shared[choice] = shared_order([self.pool.examples(s.text, choice) for s in self.sentences])
+        return self._shared[choice]
 
 
 def sentences_of(corpus: Corpus, split: str) -> list[Sentence]:

@@ -27,3 +27,11 @@ def split_template(template: str) -> tuple[Template, Template | None]:
     if rest and "text" not in rest[0].get_identifiers():
         raise InputError("The template's user turn, after the line of ---, must hold $text.")
     return system, rest[0] if rest else None
+
+
+def check_question(question: str) -> None:
+    parsed = Template(question)
+    if not parsed.is_valid() or set(parsed.get_identifiers()) != {"text", "label"}:
+        raise InputError(
+            "The question must hold $text and $label, and no other $. Write $$ for a dollar sign."
+        )

@@ -6,6 +6,7 @@ from .json_list import JsonList
 from .kv import KeyValue
 from .mention import Mention
 from .syntax import Grammar, syntax_grammar
+from .template import Template
 from .value_first import ValueFirst
 from .xml_tags import XmlTags
 
@@ -16,6 +17,7 @@ FORMATS: dict[str, Format] = {
         KeyValue(),
         XmlTags(),
         ValueFirst(),
+        Template(),
     )
 }
 

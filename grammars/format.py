@@ -20,7 +20,11 @@ class Format(ABC):
     name: str
     instruction: str
     """Tells the model the layout."""
+    per_label = False
+    """Whether each label is asked for in a request of its own."""
     empty: str
+    value_like_empty = ""
+    """The reply for a lone value that would otherwise read as `empty`, in a format where one can."""
     opening = ""
     separator = ""
     closing = ""

@@ -11,6 +11,8 @@ from itertools import pairwise
 
 from . import gbnf
 from .format import Format
+from .mention import Mention, single_spaced
+from .placing import Placer
 from .words import word_offsets
 
 
@@ -20,9 +22,7 @@ def grounded_grammar(format: Format, text: str, labels: Sequence[str], *, nestin
     if not offsets:
         return gbnf.document(gbnf.literal(format.empty), {})
     words = [gbnf.literal(format.escape(text[start:end])) for start, end in offsets]
-    gaps = [
-        gbnf.literal(" " * (left[1] < right[0])) for left, right in pairwise(offsets)
-    ]
+    gaps = [gbnf.literal(" " * (left[1] < right[0])) for left, right in pairwise(offsets)]
     rules: dict[str, str] = {}
     sides = label_sides(format, labels, rules)
     if nesting:
@@ -30,7 +30,19 @@ def grounded_grammar(format: Format, text: str, labels: Sequence[str], *, nestin
     else:
         first = _flat(format, words, gaps, sides, rules)
     items = gbnf.sequence(gbnf.literal(format.opening), first, gbnf.literal(format.closing))
-    return gbnf.document(gbnf.either([gbnf.literal(format.empty), items]), rules)
+    whole = [format.empty, format.value_like_empty * (gbnf.literal(format.empty) in words)]
+    return gbnf.document(gbnf.either([*map(gbnf.literal, whole), items]), rules)
+
+
+def is_grounded(mentions: Sequence[Mention], text: str) -> bool:
+    """Whether the values are spans of the text, to the letter, one after another."""
+    placer, reached = Placer(text), 0
+    for _, value in mentions:
+        spans = ((start, end) for start, end in placer.occurrences(value) if start >= reached)
+        reached = next((end for start, end in spans if single_spaced(text[start:end]) == value), 0)
+        if not reached:
+            return False
+    return True
 
 
 def label_sides(format: Format, labels: Sequence[str], rules: dict[str, str]) -> list[tuple[str, str]]:

@@ -46,7 +46,9 @@ def guided_grammar(format: Format, text: str, pieces: Sequence[Piece]) -> str:
         value = format.escape(single_spaced(text[offsets[start][0] : offsets[end - 1][1]]))
         more = gbnf.sequence(gbnf.literal(format.separator), later) if later else ""
         rest = gbnf.optional(more) if more and end in may_end else more
-        options.setdefault(start, []).append(gbnf.sequence(gbnf.literal(value.join(format.sides(label))), rest))
+        options.setdefault(start, []).append(
+            gbnf.sequence(gbnf.literal(value.join(format.sides(label))), rest)
+        )
     replies = [gbnf.literal(format.empty)] if 0 in may_end else []
     if 0 in options:
         replies.append(gbnf.sequence(gbnf.literal(format.opening), "from-0", gbnf.literal(format.closing)))

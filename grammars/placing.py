@@ -12,7 +12,7 @@ class Placer:
     """Places values in one text, as whole words and whatever their letter case."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        self.text = text
         self._offsets = word_offsets(text)
         self._words = folded_words(text)
         self._occurrences: dict[str, list[Offsets]] = {}
@@ -37,7 +37,7 @@ class Placer:
                 continue
             start, end = options[0] if len(options) == 1 else _next_free(options, taken)
             taken.append((start, end))
-            placed[Mention(mention.label, single_spaced(self._text[start:end])), (start, end)] = None
+            placed[Mention(mention.label, single_spaced(self.text[start:end])), (start, end)] = None
         return list(placed)
 
     def _search(self, value: str) -> list[Offsets]:
@@ -50,7 +50,7 @@ class Placer:
             if self._words[at : at + len(wanted)] == wanted
         ]
         # The same words spaced in another way are another value: `7 : 30` is not `7:30`.
-        return [(start, end) for start, end in found if folded(self._text[start:end]) == folded(value)]
+        return [(start, end) for start, end in found if folded(self.text[start:end]) == folded(value)]
 
 
 def _next_free(options: list[Offsets], taken: list[Offsets]) -> Offsets:

@@ -31,7 +31,9 @@ def syntax_grammar(format: Format, labels: Sequence[str]) -> Grammar:
     value = joined(character, dsl.zero_or_more(joined(dsl.optional(" "), character)))
 
     befores, afters = zip(*map(format.sides, labels), strict=True)
-    if len(set(afters)) == 1:
+    if len(labels) == 1:
+        item = joined(befores[0], value, afters[0])
+    elif len(set(afters)) == 1:
         item = joined(dsl.either(*befores), value, afters[0])
     elif len(set(befores)) == 1:
         item = joined(befores[0], value, dsl.either(*afters))
@@ -39,7 +41,7 @@ def syntax_grammar(format: Format, labels: Sequence[str]) -> Grammar:
         item = dsl.either(*(joined(before, value, after) for before, after in map(format.sides, labels)))
 
     items = joined(format.opening, item, dsl.zero_or_more(joined(format.separator, item)), format.closing)
-    reply = dsl.either(format.empty, items)
+    reply = dsl.either(*filter(None, [format.empty, format.value_like_empty]), items)
     return Grammar(dsl.to_regex(reply), gbnf.document(_to_gbnf(reply), {}))
 
 

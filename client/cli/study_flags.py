@@ -9,6 +9,7 @@ from ..corpora import ReadOptions
 from .flags import (
     FILE,
     MODEL_FIELDS,
+    QUESTION_FLAGS,
     SERVER_FLAGS,
     adding,
     comma_separated,
@@ -17,6 +18,7 @@ from .flags import (
     json_object,
     labels_flag,
     metric_flag,
+    per_label_flag,
 )
 from .read_options import read_options
 
@@ -52,14 +54,22 @@ study_flags = adding(
             help="Hub names, folders, or names at --url.  [default: the one that is served]",
         ),
         *SERVER_FLAGS,
-        _list("--formats", help="json, kv, xml, value-first.  [default: json,kv,xml]"),
-        _list("--decoding", help="free, grammar, grounded.  [default: free]"),
+        _list("--formats", help="json, kv, xml, value-first, template.  [default: json,kv,xml]"),
+        _list("--decoding", help="free, grammar, grounded, guided.  [default: free]"),
         _list("--retrieval", help="bm25, cover, random, fixed.  [default: bm25]"),
         _list("--preset", "presets", help="Named recipes: best."),
         click.option("--recipe", "recipes", multiple=True, type=FILE, metavar="FILE", help="A saved recipe."),
         click.option("--shots", type=int, metavar="N", help="Examples in each prompt.  [default: 10]"),
         click.option(
-            "--shot-order", metavar="NAME", help="nearest-last or nearest-first.  [default: nearest-last]"
+            "--shot-order",
+            metavar="NAME",
+            help="nearest-last, nearest-first, or shared to save tokens.  [default: nearest-last]",
+        ),
+        per_label_flag,
+        click.option(
+            "--reuse-valid",
+            is_flag=True,
+            help="Let a free reply that fits the grammar stand for the constrained one.",
         ),
         click.option(
             "--drop-invalid",
@@ -68,6 +78,7 @@ study_flags = adding(
         ),
         click.option("--template", type=FILE, metavar="FILE", help="Your own wording of the prompt."),
         labels_flag,
+        *QUESTION_FLAGS,
         click.option("--max-tokens", type=int, metavar="N", help="Of a reply.  [default: 512]"),
         click.option("--temperature", type=float, help="[default: 0]"),
         click.option(
@@ -107,6 +118,8 @@ def study_from(flags: dict[str, Any]) -> "Study":
         changes["template"] = read_text(changes["template"])
     if "labels" in changes:
         changes["descriptions"] = read_labels(changes.pop("labels"))
+    if "wording" in changes:
+        changes["wording"] = read_labels(changes["wording"])
     if "recipes" in changes:
         changes["recipes"] = [load_recipe(path) for path in changes["recipes"]]
     reading, defaults = asdict(flags["reading"]), asdict(ReadOptions())

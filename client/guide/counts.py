@@ -6,6 +6,7 @@ Each label then has a chain of words of its own, and a list of the whole values 
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ...grammars.words import folded_words, word_offsets
@@ -35,11 +36,15 @@ class Followers:
         self.counts: dict[Hashable, Counter[Hashable]] = defaultdict(Counter)
         self._totals: Counter[Hashable] = Counter()
 
-    def add(self, context: Hashable, event: Hashable) -> bool:
-        """Whether the event is new there. Only new ones are passed on to a wider context."""
-        self.counts[context][event] += 1
-        self._totals[context] += 1
-        return self.counts[context][event] == 1
+    def add(self, context: Hashable, event: Hashable, step: int) -> bool:
+        """Whether the event is new there, or now gone. Only that is passed on to a wider context."""
+        seen = self.counts[context]
+        seen[event] += step
+        self._totals[context] += step
+        if not seen[event]:
+            del seen[event]
+            return True
+        return seen[event] == step
 
     def chance(self, context: Hashable, event: Hashable, otherwise: float) -> float:
         if not (seen := self.counts.get(context)):
@@ -53,8 +58,19 @@ class Counts:
         self._words = Followers()
         self.labels_of: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for sentence in sentences:
-            self._count(sentence)
+            self._count(sentence, 1)
         self.longest_value = min(LONGEST_VALUE, max(map(len, self.labels_of), default=1))
+
+    @contextmanager
+    def without(self, sentences: Sequence[Sentence]) -> Iterator[None]:
+        """Within the block, it is as if these had never been counted."""
+        for sentence in sentences:
+            self._count(sentence, -1)
+        try:
+            yield
+        finally:
+            for sentence in sentences:
+                self._count(sentence, 1)
 
     def symbol(self, previous: Symbol, symbol: Symbol) -> float:
         unseen = 0 if isinstance(symbol, Label) else self._word(symbol)
@@ -78,32 +94,32 @@ class Counts:
     def _word(self, word: str) -> float:
         return self._words.chance(None, word, 1 / _UNSEEN_WORDS)
 
-    def _count(self, sentence: Sentence) -> None:
+    def _count(self, sentence: Sentence, step: int) -> None:
         words, offsets = folded_words(sentence.text), word_offsets(sentence.text)
         shapes = shapes_of(sentence.text, offsets)
         previous: Symbol = EDGE
         for start, end, label in _segments(sentence, offsets):
             symbol = words[start] if label is None else Label(label)
-            self._count_symbol(previous, symbol)
+            self._count_symbol(previous, symbol, step)
             previous = symbol
             if label is not None:
-                self._count_value(label, tuple(words[start:end]))
+                self._count_value(label, tuple(words[start:end]), step)
             for at in range(start, end):
-                self._shapes.add(label, shapes[at])
-                self._shapes.add(EDGE, shapes[at])
-        self._count_symbol(previous, EDGE)
+                self._shapes.add(label, shapes[at], step)
+                self._shapes.add(EDGE, shapes[at], step)
+        self._count_symbol(previous, EDGE, step)
 
-    def _count_symbol(self, previous: Symbol, symbol: Symbol) -> None:
-        if self._symbols.add(previous, symbol) and self._symbols.add(None, symbol):
-            self._words.add(None, symbol)
+    def _count_symbol(self, previous: Symbol, symbol: Symbol, step: int) -> None:
+        if self._symbols.add(previous, symbol, step) and self._symbols.add(None, symbol, step):
+            self._words.add(None, symbol, step)
 
-    def _count_value(self, label: str, words: tuple[str, ...]) -> None:
-        self.labels_of[words].add(label)
-        if self._values.add(label, words):
+    def _count_value(self, label: str, words: tuple[str, ...], step: int) -> None:
+        if self._values.add(label, words, step):
+            self.labels_of[words] ^= {label}
             for previous, word in zip((EDGE, *words), (*words, EDGE), strict=True):
-                self._value_words.add((label, previous), word)
-                if self._value_words.add(label, word) and self._value_words.add(None, word):
-                    self._words.add(None, word)
+                self._value_words.add((label, previous), word, step)
+                if self._value_words.add(label, word, step) and self._value_words.add(None, word, step):
+                    self._words.add(None, word, step)
 
 
 def shapes_of(text: str, offsets: Sequence[tuple[int, int]]) -> list[str]:
@@ -119,7 +135,9 @@ def shapes_of(text: str, offsets: Sequence[tuple[int, int]]) -> list[str]:
     return [shape(text[start:end], at == 0) for at, (start, end) in enumerate(offsets)]
 
 
-def _segments(sentence: Sentence, offsets: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int, str | None]]:
+def _segments(
+    sentence: Sentence, offsets: Sequence[tuple[int, int]]
+) -> Iterator[tuple[int, int, str | None]]:
     """In words. Of spans that overlap, the first and longest is taken."""
     spans = sorted(sentence.spans, key=lambda span: (span.start, -span.end))
     at = 0

@@ -41,6 +41,8 @@ def guide_for(text: str, examples: Sequence[Sentence], counts: Counts) -> Guide:
         for end in range(start + 1, min(len(words), start + counts.longest_value) + 1)
         for label in counts.labels_of.get(tuple(words[start:end]), ())
     }
+    if not words or not shown | known:
+        return Guide([Piece(at, at + 1, None) for at in range(len(words))], Sentence(text), 0)
     states: list[str | None] = [*sorted(shown | known), None]
     spans = _piece_logs(words, shapes_of(text, offsets), states, counts)
     spans += np.log([UNSHOWN_LABEL if label and label not in shown else 1 for label in states])
@@ -49,7 +51,9 @@ def guide_for(text: str, examples: Sequence[Sentence], counts: Counts) -> Guide:
     # Rounded, so that a last digit which differs between machines does not change a grammar.
     likely = np.argwhere(_chances(spans, steps).round(6) >= LEAST_CHANCE)
     best = _likeliest_path(spans, steps)
-    found = {Piece(start, start + size + 1, states[state]) for start, size, state in [*likely.tolist(), *best]}
+    found = {
+        Piece(start, start + size + 1, states[state]) for start, size, state in [*likely.tolist(), *best]
+    }
     pieces = on_whole_paths(found, len(words))
     chosen = [
         Span(offsets[start][0], offsets[start + size][1], label)
@@ -57,7 +61,8 @@ def guide_for(text: str, examples: Sequence[Sentence], counts: Counts) -> Guide:
         if (label := states[state]) is not None
     ]
     settled = sum(
-        piece.label is not None and sum(other.start < piece.end and piece.start < other.end for other in pieces) == 1
+        piece.label is not None
+        and sum(other.start < piece.end and piece.start < other.end for other in pieces) == 1
         for piece in pieces
     )
     return Guide(pieces, Sentence(text, tuple(chosen)), settled)

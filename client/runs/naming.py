@@ -10,6 +10,8 @@ from ..recipe import Recipe
 from .records import Cell, ModelRecord
 
 _ALWAYS_NAMED = ("format", "decoding", "retrieval")
+_NAMED_IF_SET = {"reuse_valid", "per_label"}
+_TOLD_BY_TUNED = {"shots", "question", "wording"}
 
 
 def unique(names: Mapping[str, str]) -> dict[str, str]:
@@ -31,9 +33,11 @@ def cell_names(cells: Collection[Cell]) -> dict[str, str]:
     groups: dict[object, dict[str, str]] = {}
     for cell in cells:
         recipe = cell.recipe
-        words = [recipe.format, recipe.decoding] if cell.model else ["copy examples"]
+        floor = "guide alone" if recipe.decoding == "guided" else "copy examples"
+        words = [recipe.format, recipe.decoding] if cell.model else [floor]
         words += [recipe.retrieval] * (recipe.retrieval != Recipe.retrieval)
-        words += [_setting(name, value, "=") for name, value in recipe.changes.items() if name in varied]
+        named = (varied - _TOLD_BY_TUNED if recipe.tuned else varied) | _NAMED_IF_SET
+        words += [_setting(name, value, "=") for name, value in recipe.changes.items() if name in named]
         groups.setdefault((cell.model, cell.corpus, cell.split), {})[cell.id] = " ".join(words)
     return {id: name for names in groups.values() for id, name in unique(names).items()}
 
@@ -60,5 +64,5 @@ def signature(cell: Cell, model: ModelRecord | None) -> str:
 def _setting(name: str, value: object, between: str) -> str:
     if value is True:
         return name.replace("_", "-")
-    is_long = name == "template" or isinstance(value, Mapping)
+    is_long = name in ("template", "question") or isinstance(value, Mapping)
     return f"{name.replace('_', '-')}{between}{short_id(value)[:6] if is_long else value}"

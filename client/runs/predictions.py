@@ -13,7 +13,7 @@ from ... import grammars
 from ...analysis.results import MENTION, PREDICTIONS
 from ...grammars.placing import Placer
 from .. import answers
-from ..answers import read_reply
+from ..answers import is_valid, read_reply
 from ..digest import digest_bytes
 from .folder import replacing
 from .records import Cell
@@ -52,10 +52,11 @@ def _parsed(
     mentions: list[FlatMention] = []
     valid = []
     for row, _, text, outcome, *_ in stored:
-        valid.append(outcome == "finished" and format.is_valid(text, cell.labels))
+        valid.append(is_valid(text, outcome, format, cell.labels))
         for (label, value), offsets in read_reply(text, outcome, format, cell.labels, placer_of(row)):
             if not cell.recipe.drop_invalid or (offsets and label in cell.labels):
-                mentions.append((row, label, value, *(offsets or (None, None))))
+                start, end = offsets or (None, None)
+                mentions.append((row, label, value, start, end))
     frame = pl.DataFrame(
         stored, {name: PREDICTIONS.get(name, pl.String) for name in ANSWER_COLUMNS}, orient="row"
     )

@@ -72,7 +72,7 @@ def _cells(stores: Sequence[Store], scope: Scope, data: Mapping[str, str]) -> pl
             "recipe": cell.recipe.id,
             "name": names[cell.id],
             "format": cell.model and cell.recipe.format,
-            "decoding": cell.model and cell.recipe.decoding,
+            "decoding": cell.recipe.decoding if cell.model or cell.recipe.decoding == "guided" else None,
             "retrieval": cell.recipe.retrieval,
             "examples": cell.recipe.examples.id,
             "labels": list(cell.labels),

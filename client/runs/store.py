@@ -63,8 +63,8 @@ class Store:
         if known and known.context_length != record.context_length:
             # A prompt that was too long may fit now.
             self._database.execute(
-                "DELETE FROM replies WHERE outcome = 'rejected' AND key IN (SELECT reply FROM answers "
-                "JOIN cells ON cell = number WHERE json_extract(record, '$.model') = ?)",
+                "DELETE FROM replies WHERE outcome = 'rejected' AND key NOT IN (SELECT reply FROM answers "
+                "JOIN cells ON cell = number WHERE reply NOT NULL AND json_extract(record, '$.model') != ?)",
                 (id,),
             )
         self._database.execute("INSERT OR REPLACE INTO models VALUES (?, ?)", (id, _json(asdict(record))))

@@ -24,6 +24,8 @@ class ServedModel:
     dialect: Dialect
     context_length: int | None = None
     engine_version: str | None = None
+    tuning: Mapping[str, Any] | None = None
+    """For a model from `client finetune`, the record of how it was taught."""
 
     @property
     def id(self) -> str:
@@ -35,7 +37,7 @@ async def meet(connection: Connection, name: str | None, dialect: str, tag: str 
     name, card = _find(connection.endpoint, listed, name)
     engine = BY_OWNER.get(card.get("owned_by", ""), "openai") if dialect == "auto" else dialect
     identity: dict[str, Any] = {"name": name, "engine": engine, "tag": tag}
-    context_length, version = card.get("max_model_len"), None
+    context_length, version, tuning = card.get("max_model_len"), None, None
     if engine in ("local", "sglang"):
         info = await connection.ask_engine("server_info")
         identity |= {key: info.get(key) for key in _SERVER_INFO}
@@ -43,7 +45,7 @@ async def meet(connection: Connection, name: str | None, dialect: str, tag: str 
             del identity["weight_version"]
         elif identity["weight_version"]:
             del identity["model_path"]  # the same weights lie elsewhere on another machine
-        version = info.get("version")
+        version, tuning = info.get("version"), info.get("tuning")
     elif engine == "vllm":
         identity["model_path"] = card.get("root")
         version = (await connection.ask_engine("version")).get("version")
@@ -54,7 +56,7 @@ async def meet(connection: Connection, name: str | None, dialect: str, tag: str 
         context_length = props.get("default_generation_settings", {}).get("n_ctx")
         version = props.get("build_info")
     told = {key: str(value) for key, value in identity.items() if value is not None}
-    return ServedModel(name, told, DIALECTS[engine], context_length, version)
+    return ServedModel(name, told, DIALECTS[engine], context_length, version, tuning)
 
 
 async def _list_models(endpoint: Endpoint) -> dict[str, dict[str, Any]] | None:

@@ -54,7 +54,10 @@ def _next_bytes(matcher):
     return np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), np.uint8)[:255]).tolist()
 
 
-@pytest.fixture(scope="session", params=[*FORMATS.values(), JsonObject()], ids=lambda format: format.name)
+WHOLE_SENTENCE_FORMATS = [format for format in (*FORMATS.values(), JsonObject()) if not format.per_label]
+
+
+@pytest.fixture(scope="session", params=WHOLE_SENTENCE_FORMATS, ids=lambda format: format.name)
 def format(request):
     return request.param
 

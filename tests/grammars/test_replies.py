@@ -113,7 +113,17 @@ def test_near_misses_are_read_but_invalid(name, reply, expected):
     assert not FORMATS[name].is_valid(reply, LABELS)
 
 
-PIECES = [*'[]{}<>/"\\:,&#;*- \n7', "city", '"city": ', "<city>", "</city>", "\\ud800", "&#xd800;", "```", "think>"]
+PIECES = [
+    *'[]{}<>/"\\:,&#;*- \n7',
+    "city",
+    '"city": ',
+    "<city>",
+    "</city>",
+    "\\ud800",
+    "&#xd800;",
+    "```",
+    "think>",
+]
 
 
 @settings(max_examples=60)

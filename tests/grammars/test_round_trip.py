@@ -13,7 +13,18 @@ from slotbench.grammars import FORMATS, Mention, syntax_grammar
 from slotbench.grammars.json_list import JsonObject
 from slotbench.grammars.mention import single_spaced
 
-LABELS = ["city", "City", "to.city_name", "B-org", "music item", "lieu-dité", "地名", "dc:title", "R&D", "None"]
+LABELS = [
+    "city",
+    "City",
+    "to.city_name",
+    "B-org",
+    "music item",
+    "lieu-dité",
+    "地名",
+    "dc:title",
+    "R&D",
+    "None",
+]
 VALUES = [
     *("AT&T", "a<b", "a>b", "</org>", "<city>x</city>", "&amp;", "&#65;", "?a=1&copy=2"),
     *('"x"', "it's", "C:\\new", "\\u0041", '"}, {"city": "x', "[]", "{}"),
