@@ -7,6 +7,7 @@ from .race import Round, race_round
 from .report import Report, analyse
 from .results import Results
 from .scoring import Score, score_mentions
+from .seeds import seeds_table
 from .selection import Selection, Strategy, choose, slice_size
 from .table import Table
 
@@ -24,6 +25,7 @@ __all__ = [
     "choose",
     "race_round",
     "score_mentions",
+    "seeds_table",
     "slice_size",
     "spread_tables",
 ]

@@ -36,7 +36,7 @@ async def hosted(model: Model, log: Path | None) -> AsyncIterator[tuple[Endpoint
         return
     with ExitStack() as stack:
         key = None
-        with _as_our_errors():
+        with as_our_errors():
             if server := _running(model):
                 say(f"{'Using' if server.ready else 'Waiting for'} {server.model} at {server.url}")
                 await in_background(server.wait)
@@ -69,7 +69,7 @@ def _running(model: Model) -> RunningServer | None:
 
 
 @contextmanager
-def _as_our_errors() -> Iterator[None]:
+def as_our_errors() -> Iterator[None]:
     try:
         yield
     except ServeError as error:

@@ -20,11 +20,13 @@ def say(message: str) -> None:
 class Bar:
     """In a log file, where a bar cannot redraw, it writes a line now and then."""
 
-    def __init__(self, progress: Progress, title: str, total: int | None) -> None:
+    def __init__(self, progress: Progress, title: str, total: int | None, unit: str) -> None:
         self._progress = progress
         self._task = progress.add_task(printable(title), total=total, rate="")
         self._title = title
         self._total = total
+        self._unit = unit
+        self._remark = ""
         self._done = self._skipped = 0
         self._began = self._drawn = self._logged = time.monotonic()
 
@@ -33,8 +35,9 @@ class Bar:
         self._skipped += 1
         self._draw()
 
-    def advance(self) -> None:
+    def advance(self, remark: str = "") -> None:
         self._done += 1
+        self._remark = remark and f", {remark}"
         self._draw()
 
     def finish(self) -> None:
@@ -42,7 +45,7 @@ class Bar:
             stored = f", {self._skipped:,} needed no request" if self._skipped else ""
             seconds = time.monotonic() - self._began
             rate = self._done / seconds
-            say(f"{self._title}: {self._done:,} replies in {seconds:,.0f} s ({rate:,.1f}/s){stored}")
+            say(f"{self._title}: {self._done:,} {self._unit} in {seconds:,.0f} s ({rate:,.1f}/s){stored}")
 
     def _draw(self) -> None:
         now = time.monotonic()
@@ -51,15 +54,16 @@ class Bar:
         self._drawn = now
         total = self._total and self._total - self._skipped
         rate = self._done / (now - self._began)
-        self._progress.update(self._task, completed=self._done, total=total, rate=f"{rate:,.1f}/s")
+        pace = f"{rate:,.1f}/s{self._remark}"
+        self._progress.update(self._task, completed=self._done, total=total, rate=pace)
         if self._progress.disable and self._done and now - self._logged > _SECONDS_BETWEEN_LOG_LINES:
             self._logged = now
             left = f" of {total:,}, {(total - self._done) / rate / 60:,.1f} min left" if total else ""
-            say(f"{self._title}: {self._done:,}{left}, {rate:,.1f}/s")
+            say(f"{self._title}: {self._done:,}{left}, {pace}")
 
 
 @contextmanager
-def progress_bar(title: str, total: int | None) -> Iterator[Bar]:
+def progress_bar(title: str, total: int | None, unit: str = "replies") -> Iterator[Bar]:
     console = Console(stderr=True)
     with Progress(
         TextColumn("{task.description}", markup=False),
@@ -74,6 +78,6 @@ def progress_bar(title: str, total: int | None) -> Iterator[Bar]:
         redirect_stdout=False,
         disable=not (console.is_terminal or console.is_jupyter),
     ) as progress:
-        bar = Bar(progress, title, total)
+        bar = Bar(progress, title, total, unit)
         yield bar
     bar.finish()

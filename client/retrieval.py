@@ -31,15 +31,16 @@ class Pool:
 
     def examples(self, text: str, recipe: Recipe) -> list[Sentence]:
         """Nearest first. A sentence is never its own example."""
-        return self._limited(recipe)._examples(text, recipe)
+        return self.limited(recipe)._examples(text, recipe)
 
     def guide(self, text: str, examples: Sequence[Sentence], recipe: Recipe) -> Guide:
         """Nor is a sentence ever counted toward its own guide."""
-        pool = self._limited(recipe)
+        pool = self.limited(recipe)
         with pool._counts.without([pool.sentences[row] for row in pool._own_rows(text)]):
             return guide_for(text, examples, pool._counts)
 
-    def _limited(self, recipe: Recipe) -> "Pool":
+    def limited(self, recipe: Recipe) -> "Pool":
+        """The part of the pool that the recipe may draw on."""
         if recipe.per_label is None:
             return self
         if (draw := (recipe.per_label, recipe.retrieval_seed)) not in self._samples:

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,8 +11,9 @@ from pydantic import TypeAdapter, ValidationError
 from ..server import ServeError
 from .corpora.parts import is_name
 from .errors import InputError
+from .finetuning.tuning import Tuning
 from .recipe import Recipe
-from .study import Study
+from .study import Study, as_tuple
 
 T = TypeVar("T")
 _LARGEST_FILE = 1 << 20
@@ -42,16 +43,18 @@ def read_table(path: Path, *, limit: int = _LARGEST_FILE) -> dict[str, Any]:
 def load_study(path: str | Path) -> Study:
     """A TOML file whose keys are the fields of `Study`. Paths in it start from its own folder."""
     path = Path(path)
-    table = read_table(path)
-    for name in ("data", "models", "formats", "decoding", "retrieval", "presets"):
-        if isinstance(table.get(name), str):
-            table[name] = [table[name]]
-    for name in ("train", "dev", "test", "out"):
-        if isinstance(table.get(name), str):
-            table[name] = str(path.parent / Path(table[name]).expanduser())
-    if isinstance(data := table.get("data"), list):
-        table["data"] = [_beside(path, source) for source in data]
-    return validated(Study, table, path)
+    return validated(Study, _tidied(read_table(path), path), path)
+
+
+def load_tunings(path: str | Path) -> list[Tuning]:
+    """A TOML file of the fields of `Tuning`. Each `[[grid]]` takes from the top what it does not set."""
+    path = Path(path)
+    shared = read_table(path)
+    grids = [shared | grid for grid in validated(list[dict[str, Any]], shared.get("grid", [{}]), path)]
+    for grid in grids:
+        grid.pop("grid", None)
+        grid["per_label"] = as_tuple(grid.get("per_label", ()))
+    return [validated(Tuning, _tidied(grid, path), path) for grid in grids]
 
 
 def load_recipe(path: str | Path) -> Recipe:
@@ -80,7 +83,7 @@ def read_labels(path: Path) -> dict[str, str]:
     return labels
 
 
-def validated(kind: type[T], table: Mapping[str, Any], path: Path) -> T:
+def validated(kind: type[T], table: object, path: Path) -> T:
     try:
         return TypeAdapter(kind).validate_python(table, extra="forbid")
     except ValidationError as error:
@@ -93,6 +96,20 @@ def validated(kind: type[T], table: Mapping[str, Any], path: Path) -> T:
         raise InputError(f"{path}: {where}: {'no such setting' if unknown else cause['msg']}.") from None
     except (InputError, ServeError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _tidied(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    """With lone values as lists, and paths from the file's own folder."""
+    lists = ["data", "models", "formats", "decoding", "retrieval", "presets", "styles", "negatives", "seeds"]
+    for name in lists:
+        if isinstance(table.get(name), str | int):
+            table[name] = [table[name]]
+    for name in ("train", "dev", "test", "out"):
+        if isinstance(table.get(name), str):
+            table[name] = str(path.parent / Path(table[name]).expanduser())
+    if isinstance(data := table.get("data"), list):
+        table["data"] = [_beside(path, source) for source in data]
+    return table
 
 
 def _beside(study: Path, source: object) -> object:

@@ -89,8 +89,7 @@ class Study(Traffic):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("data", "models", "formats", "decoding", "retrieval", "presets", "recipes"):
-            given = getattr(self, name)
-            object.__setattr__(self, name, tuple(given) if isinstance(given, list | tuple) else (given,))
+            object.__setattr__(self, name, as_tuple(getattr(self, name)))
         check_at_least(self, limit=1, seed=0)
         if len(self.data) > 1 and (self.train or self.dev or self.test):
             raise InputError("--train, --dev and --test go with one corpus at most.")
@@ -130,3 +129,8 @@ class Study(Traffic):
         if FORMATS[recipe.format].per_label:
             return replace(recipe, question=self.question, wording=self.wording)
         return replace(recipe, reuse_valid=self.reuse_valid and recipe.decoding in ("grammar", "grounded"))
+
+
+def as_tuple(given: object) -> tuple[Any, ...]:
+    """A lone value may stand for a list of one."""
+    return tuple(given) if isinstance(given, list | tuple | range) else (given,)

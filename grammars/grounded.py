@@ -17,7 +17,7 @@ from .words import word_offsets
 
 
 def grounded_grammar(format: Format, text: str, labels: Sequence[str], *, nesting: int = 0) -> str:
-    """GBNF. With `nesting` 0, spans do not overlap; otherwise they may, and that many may start at one word."""
+    """GBNF. With `nesting` 0, spans do not overlap. Otherwise that many may start at one word."""
     offsets = word_offsets(text)
     if not offsets:
         return gbnf.document(gbnf.literal(format.empty), {})

@@ -11,7 +11,8 @@ class KeyValue(LineFormat):
 
     def lenient_line(self, known_label: str) -> str:
         bullet = r"(?:[-*•] +|\d+[.)] +)??"
-        return rf"{bullet}\**(?P<label>{known_label}|[^\s:*•-](?![.)] )[^:*]*|-[\w.-]*)\**:(?:\*\*)?(?P<value>.*)"
+        label = rf"{known_label}|[^\s:*•-](?![.)] )[^:*]*|-[\w.-]*"
+        return rf"{bullet}\**(?P<label>{label})\**:(?:\*\*)?(?P<value>.*)"
 
     def strict_line(self, label: str) -> str:
         return rf"{label}: [^ \t].*"

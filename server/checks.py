@@ -30,6 +30,12 @@ def check(model: str, settings: ServerSettings) -> Literal["sglang", "local"]:
     return engine
 
 
+def check_tunable(model: str) -> None:
+    _check_local_extra()
+    if not read_config(model, None).get("is_encoder_decoder"):
+        raise ServeError(f"{model} is not an encoder-decoder model. Tune T5 or BART, or prompt this one.")
+
+
 def choose_engine(model: str, settings: ServerSettings) -> Literal["sglang", "local"]:
     if settings.engine == "sglang":
         return "sglang"

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .flags import SeveralValues
 from .output import print_dry_run, print_run
-from .study_flags import SeveralValues, study_flags, study_from
+from .study_flags import study_flags, study_from
 
 if TYPE_CHECKING:
     from ...analysis import Strategy

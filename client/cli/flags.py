@@ -24,6 +24,25 @@ def comma_separated(context: click.Context, parameter: click.Parameter, values: 
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
 
 
+def list_flag(*names: str, help: str) -> Any:
+    return click.option(*names, multiple=True, callback=comma_separated, metavar="A,B,...", help=help)
+
+
+class SeveralValues(click.Command):
+    """Reads `--data atis snips` as `--data atis --data snips`."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        spelled: list[str] = []
+        flag = None
+        for word in args:
+            if word.startswith("-"):
+                flag = word if word in ("--data", "--model") else None
+            elif flag and spelled[-1] != flag:
+                spelled.append(flag)
+            spelled.append(word)
+        return super().parse_args(context, spelled)
+
+
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that the user typed. The library, or a file, has the defaults of the others."""
     source = click.get_current_context().get_parameter_source

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from typing import Any, get_args
 
 import click
@@ -47,3 +47,10 @@ def read_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for flag in reversed(_FLAGS):
         with_reading = flag(with_reading)
     return with_reading
+
+
+def overridden(from_file: ReadOptions, from_flags: ReadOptions) -> ReadOptions:
+    defaults = asdict(ReadOptions())
+    return replace(
+        from_file, **{key: value for key, value in asdict(from_flags).items() if value != defaults[key]}
+    )

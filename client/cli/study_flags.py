@@ -1,33 +1,28 @@
 """The flags of `evaluate` and `select`, and the study that they describe."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..corpora import ReadOptions
 from .flags import (
     FILE,
     MODEL_FIELDS,
     QUESTION_FLAGS,
     SERVER_FLAGS,
     adding,
-    comma_separated,
     given,
     json_flag,
     json_object,
     labels_flag,
+    list_flag,
     metric_flag,
     per_label_flag,
 )
-from .read_options import read_options
+from .read_options import overridden, read_options
 
 if TYPE_CHECKING:
     from ..study import Study
-
-
-def _list(*names: str, help: str) -> Any:
-    return click.option(*names, multiple=True, callback=comma_separated, metavar="A,B,...", help=help)
 
 
 study_flags = adding(
@@ -54,10 +49,10 @@ study_flags = adding(
             help="Hub names, folders, or names at --url.  [default: the one that is served]",
         ),
         *SERVER_FLAGS,
-        _list("--formats", help="json, kv, xml, value-first, template.  [default: json,kv,xml]"),
-        _list("--decoding", help="free, grammar, grounded, guided.  [default: free]"),
-        _list("--retrieval", help="bm25, cover, random, fixed.  [default: bm25]"),
-        _list("--preset", "presets", help="Named recipes: best."),
+        list_flag("--formats", help="json, kv, xml, value-first, template.  [default: json,kv,xml]"),
+        list_flag("--decoding", help="free, grammar, grounded, guided.  [default: free]"),
+        list_flag("--retrieval", help="bm25, cover, random, fixed.  [default: bm25]"),
+        list_flag("--preset", "presets", help="Named recipes: best."),
         click.option("--recipe", "recipes", multiple=True, type=FILE, metavar="FILE", help="A saved recipe."),
         click.option("--shots", type=int, metavar="N", help="Examples in each prompt.  [default: 10]"),
         click.option(
@@ -93,21 +88,6 @@ study_flags = adding(
 )
 
 
-class SeveralValues(click.Command):
-    """Reads `--data atis snips` as `--data atis --data snips`."""
-
-    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        spelled: list[str] = []
-        flag = None
-        for word in args:
-            if word.startswith("-"):
-                flag = word if word in ("--data", "--model") else None
-            elif flag and spelled[-1] != flag:
-                spelled.append(flag)
-            spelled.append(word)
-        return super().parse_args(context, spelled)
-
-
 def study_from(flags: dict[str, Any]) -> "Study":
     from ..settings_files import load_recipe, load_study, read_labels, read_text
     from ..study import Study
@@ -122,10 +102,7 @@ def study_from(flags: dict[str, Any]) -> "Study":
         changes["wording"] = read_labels(changes["wording"])
     if "recipes" in changes:
         changes["recipes"] = [load_recipe(path) for path in changes["recipes"]]
-    reading, defaults = asdict(flags["reading"]), asdict(ReadOptions())
-    changes["reading"] = replace(
-        study.reading, **{key: value for key, value in reading.items() if value != defaults[key]}
-    )
+    changes["reading"] = overridden(study.reading, flags["reading"])
     for_models = {name: changes.pop(name) for name in MODEL_FIELDS if name in changes}
     if "models" in changes:
         # A model that the file names keeps its settings there.

@@ -88,7 +88,7 @@ def _piece_logs(words: list[str], shapes: list[str], states: list[str | None], c
 
 
 def _step_logs(words: list[str], states: list[str | None], counts: Counts) -> Logs:
-    """[boundary, state before it, state after it]. The last state is "outside", which also starts and ends."""
+    """[boundary, state before it, state after it]. The last state, "outside", also starts and ends."""
     labels: list[Symbol] = [Label(label) for label in filter(None, states)]
     steps = np.empty((len(words) + 1, len(states), len(states)))
     steps[:, :-1, :-1] = [[counts.symbol(before, after) for after in labels] for before in labels]
@@ -100,7 +100,7 @@ def _step_logs(words: list[str], states: list[str | None], counts: Counts) -> Lo
 
 
 def _forward(spans: Logs, steps: Logs, combine: np.ufunc) -> tuple[Logs, Logs]:
-    """For each boundary and state: all that leads up to a piece that ends there, and to one that starts there."""
+    """For each boundary and state: all that leads to a piece that ends there, and to one that starts."""
     ending, starting = np.full((2, *steps.shape[:2]), -np.inf)
     ending[0, -1] = 0
     for at, step in enumerate(steps):
@@ -120,7 +120,8 @@ def _chances(spans: Logs, steps: Logs) -> Logs:
     for at in reversed(range(length)):
         onward[at] = spans[at] + rest[at + 1 : at + 1 + longest]
         rest[at] = np.logaddexp.reduce(steps[at] + np.logaddexp.reduce(onward[at], axis=0), axis=1)
-    return np.exp(starting[:-1, None] + onward - starting[-1, -1])
+    chances: Logs = np.exp(starting[:-1, None] + onward - starting[-1, -1])
+    return chances
 
 
 def _likeliest_path(spans: Logs, steps: Logs) -> list[tuple[int, int, int]]:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import click
 from aiohttp import web
 
+from ..tuning.record import read_record
 from ..weights import weight_version
 
 GIB = 1 << 30
@@ -61,7 +62,7 @@ def main(
         loaded = load_model(model, revision, dtype, device, context_length)
         network = loaded.network
         memory = int(memory_gb * GIB) if memory_gb else max(GIB, network.get_memory_footprint() // 2)
-        server_info = {
+        server_info: dict[str, object] = {
             "engine": "local",
             "version": version("slotbench"),
             "model_path": model,
@@ -70,6 +71,8 @@ def main(
             "device": network.device.type,
             "grammar_backend": "llguidance",
         }
+        if loaded.is_encoder_decoder and (record := read_record(model, revision)):
+            server_info["tuning"] = record
         engine = Engine(loaded, memory, threads or torch.get_num_threads())
     except Exception as error:  # The hub, transformers and torch each raise their own kinds.
         raise click.ClickException(f"cannot load {model}: {' '.join(str(error).split())}") from error

@@ -23,7 +23,7 @@ MAX_QUEUED_BYTES = 128 << 20
 @dataclass(frozen=True)
 class Service:
     model_name: str
-    server_info: dict[str, str]
+    server_info: Json
     max_queue: int
     api_key: str | None = field(default=None, repr=False)
 

@@ -2,9 +2,8 @@
 
 from functools import lru_cache
 
-import llguidance.hf
 import numpy as np
-from llguidance import LLMatcher, LLParserLimits
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 from numpy.typing import NDArray
 
 from .gbnf import to_lark
@@ -47,11 +46,13 @@ class Constraint:
 
 class GrammarCompiler:
     def __init__(self, model: Model) -> None:
-        self._tokenizer = llguidance.hf.from_tokenizer(
-            model.tokenizer,
-            n_vocab=max(model.vocabulary_size, len(model.tokenizer)),
+        self._tokenizer = LLTokenizer(
+            model.reply_tokenizer.to_str(),
+            n_vocab=max(model.vocabulary_size, model.reply_tokenizer.get_vocab_size()),
             eos_token=list(model.end_tokens),
         )
+        # SentencePiece opens a text with a space, which decoding drops again.
+        self._opening = " " if model.speller else ""
         self._compiled = lru_cache(CACHED_GRAMMARS)(self._compile)
 
     def start(self, grammar: Grammar) -> Constraint:
@@ -62,7 +63,7 @@ class GrammarCompiler:
     def _compile(self, grammar: Grammar) -> LLMatcher:
         failure = f"Failed to compile {grammar.syntax} grammar"
         try:
-            source = _translate(grammar)
+            source = _translate(grammar, self._opening)
         except ValueError as error:
             raise RequestError(f"{failure}: {error}") from error
         matcher = LLMatcher(self._tokenizer, source, log_level=0, limits=LLParserLimits(verbose_errors=False))
@@ -71,12 +72,12 @@ class GrammarCompiler:
         return matcher
 
 
-def _translate(grammar: Grammar) -> str:
+def _translate(grammar: Grammar, opening: str) -> str:
     match grammar.syntax:
         case "regex":
-            return LLMatcher.grammar_from_regex(grammar.text)
+            return LLMatcher.grammar_from_regex(f"{opening}?(?:{grammar.text})" if opening else grammar.text)
         case "ebnf":
-            return LLMatcher.grammar_from_lark(to_lark(grammar.text))
+            return LLMatcher.grammar_from_lark(to_lark(grammar.text, opening))
         case "json_schema":
             # Unbounded white space would let a reply pad itself to the token limit.
             return LLMatcher.grammar_from_json_schema(

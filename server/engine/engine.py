@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, Protocol
 
 from .constraint import GrammarCompiler
@@ -12,6 +13,7 @@ from .model import Model
 from .packed import PackedBackend, obstacle
 from .plain import PlainBackend
 from .request import Chat, Request, RequestError, Update
+from .seq2seq import Seq2SeqBackend
 
 
 class Backend(Protocol):
@@ -26,7 +28,9 @@ class Backend(Protocol):
 class Engine:
     def __init__(self, model: Model, memory_bytes: int, threads: int) -> None:
         self._backend: Backend
-        if reason := obstacle(model):
+        if model.is_encoder_decoder:
+            self._backend = Seq2SeqBackend(model, threads)
+        elif reason := obstacle(model):
             logging.getLogger(__name__).warning("Serving one request at a time: %s.", reason)
             self._backend = PlainBackend(model, threads)
         else:
@@ -63,7 +67,13 @@ class Engine:
 
     def _prepare(self, request: Request, notify: Callable[[Update | Exception], None]) -> Generation:
         prompt = self._tokenize(request.prompt)
-        self._check_length(len(prompt), request.max_tokens)
+        if self.model.is_encoder_decoder:
+            # Prompt and reply each have the whole context. The decoder opens with up to two tokens.
+            self._check_length(len(prompt), None)
+            room = self.model.context_length - 2
+            request = replace(request, max_tokens=min(request.max_tokens or room, room))
+        else:
+            self._check_length(len(prompt), request.max_tokens)
         if not 0 <= min(prompt) <= max(prompt) < self.model.vocabulary_size:
             raise RequestError("The prompt holds a token that is not in the model's vocabulary.")
         constraint = self._grammars.start(request.grammar) if request.grammar else None
@@ -73,9 +83,9 @@ class Engine:
         if isinstance(prompt, list):
             return prompt
         text = self._render(prompt) if isinstance(prompt, Chat) else prompt
-        # A chat template writes its own special tokens. Unlike `encode`, this call lets the lanes run.
+        # A chat model's template writes its special tokens. Unlike `encode`, this call lets the lanes run.
         [encoding] = self.model.tokenizer.backend_tokenizer.encode_batch_fast(
-            [text], add_special_tokens=isinstance(prompt, str)
+            [text], add_special_tokens=isinstance(prompt, str) or self.model.is_encoder_decoder
         )
         return list(encoding.ids)
 

@@ -19,7 +19,8 @@ _NAME = re.compile(r"[\w-]+")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def to_lark(gbnf: str) -> str:
+def to_lark(gbnf: str, opening: str = "") -> str:
+    """`opening` may stand before what the grammar describes."""
     rules = _read_rules(gbnf)
     if "root" not in rules:
         raise ValueError("there is no rule named root")
@@ -28,7 +29,8 @@ def to_lark(gbnf: str) -> str:
     names = {name: f"R{at}" if name in regular else f"r{at}" for at, name in enumerate(rules)}
     written = {symbol: _write(symbol, names) for symbol in set().union(*rules.values())}
     lines = (f"{names[name]}: {' '.join(map(written.__getitem__, body))}" for name, body in rules.items())
-    return "\n".join([f"start: {names['root']}", *lines])
+    before = f"{json.dumps(opening)}? " if opening else ""
+    return "\n".join([f"start: {before}{names['root']}", *lines])
 
 
 def _read_rules(gbnf: str) -> dict[str, list[str]]:

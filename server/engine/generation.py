@@ -31,12 +31,13 @@ class Generation:
         self.max_length = len(prompt) + request.max_tokens if request.max_tokens else model.context_length
         self.cached_tokens = 0
         self.done = False
+        self.is_constrained = constraint is not None
         self._end_tokens = model.end_tokens
         self._stream = request.stream
         self._constraint = constraint
         self._notify = notify
         self._sampler = Sampler(request.sampling, constraint)
-        self._text = ReplyText(model.tokenizer.backend_tokenizer, prompt, request.stop)
+        self._text = ReplyText(model.reply_tokenizer, prompt, request.stop)
         self._draft_length = SHORTEST_DRAFT
 
     def draft(self) -> list[int]:

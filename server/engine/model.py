@@ -4,12 +4,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
+from tokenizers import Tokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedTokenizerFast,
+)
 
 from . import cpu
+from .spelling import Speller, needs_spelling
 
 # For models whose configuration states no limit, such as state-space ones.
 UNSTATED_CONTEXT_LENGTH = 8192
+# The chat template of an encoder-decoder model that has none.
+JOINED_TURNS = "{{ messages | map(attribute='content') | join('\\n') }}"
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,15 @@ class Model:
     tokenizer: PreTrainedTokenizerFast
     context_length: int
     end_tokens: tuple[int, ...]
+    speller: Speller | None = None
+
+    @property
+    def is_encoder_decoder(self) -> bool:
+        return bool(self.network.config.is_encoder_decoder)
+
+    @property
+    def reply_tokenizer(self) -> Tokenizer:
+        return self.speller.tokenizer if self.speller else self.tokenizer.backend_tokenizer
 
     @property
     def vocabulary_size(self) -> int:
@@ -32,8 +51,6 @@ def load_model(
     context_length: int | None = None,
 ) -> Model:
     config = AutoConfig.from_pretrained(path, revision=revision, trust_remote_code=False)
-    if config.is_encoder_decoder:
-        raise ValueError("it is an encoder-decoder model, and the local engine runs decoder-only ones")
     limit = getattr(config.get_text_config(), "max_position_embeddings", None)
     if limit and context_length and context_length > limit:
         raise ValueError(f"--context-length {context_length} is more than its limit of {limit} tokens")
@@ -44,8 +61,16 @@ def load_model(
     tokenizer.backend_tokenizer.no_truncation()
     tokenizer.backend_tokenizer.no_padding()
     place = _best_device() if device == "auto" else torch.device(device)
-    precision = _best_dtype(place) if dtype == "auto" else getattr(torch, dtype)
-    network: Any = AutoModelForCausalLM.from_pretrained(
+    precision = best_dtype(place) if dtype == "auto" else getattr(torch, dtype)
+    speller = None
+    if config.is_encoder_decoder:
+        # T5's positions are relative, so its limit is only the length that it was trained on.
+        limit = limit or getattr(config, "n_positions", None)
+        tokenizer.chat_template = tokenizer.chat_template or JOINED_TURNS
+        if needs_spelling(tokenizer.backend_tokenizer):
+            speller = Speller(tokenizer.backend_tokenizer)
+    kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    network: Any = kind.from_pretrained(
         path, revision=revision, config=config, dtype=precision, trust_remote_code=False
     )
     stated = network.generation_config.eos_token_id
@@ -55,6 +80,7 @@ def load_model(
         tokenizer,
         context_length or limit or UNSTATED_CONTEXT_LENGTH,
         tuple(dict.fromkeys(token for token in ends if token is not None)),
+        speller,
     )
 
 
@@ -62,7 +88,7 @@ def _best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
-def _best_dtype(device: torch.device) -> torch.dtype:
+def best_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it. Never float16, in which many models overflow."""
     match device.type:
         case "cuda":

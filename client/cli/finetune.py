@@ -1,0 +1,110 @@
+"""`client finetune`"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .flags import FILE, QUESTION_FLAGS, SeveralValues, adding, comma_separated, given, json_flag, list_flag
+from .read_options import overridden, read_options
+
+if TYPE_CHECKING:
+    from ..finetuning.tuning import Tuning
+
+
+def _numbers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[int]:
+    return [
+        click.INT.convert(part, parameter, context) for part in comma_separated(context, parameter, values)
+    ]
+
+
+@click.command(cls=SeveralValues)
+@click.option("--config", type=FILE, metavar="FILE", help="Grids of settings in TOML. Flags override it.")
+@click.option("--data", multiple=True, metavar="NAME|PATH ...", help="Corpora.  [default: demo]")
+@click.option("--train", type=FILE, metavar="FILE", help="The training sentences.")
+@click.option("--dev", type=FILE, metavar="FILE", help="The dev split.")
+@click.option("--test", type=FILE, metavar="FILE", help="The test split.")
+@click.option("--model", metavar="NAME", help="T5, BART, or a tuned folder.  [default: google-t5/t5-base]")
+@click.option(
+    "--out", type=FILE, metavar="DIR", required=True, help="The model's folder, or that of several."
+)
+@click.option(
+    "--per-label",
+    multiple=True,
+    callback=_numbers,
+    metavar="M,...",
+    help="A seeded sample with M instances of each label.  [default: all of train]",
+)
+@list_flag("--style", "styles", help="plain, or sentinel for T5.  [default: sentinel for T5]")
+@list_flag("--negatives", help="Negative pairs to positive ones: all, 1:1, 2:1, 3:1.  [default: all]")
+@click.option(
+    "--seed", "--seeds", "seeds", multiple=True, callback=_numbers, metavar="N,...", help="[default: 0]"
+)
+@adding(QUESTION_FLAGS)
+@click.option("--epochs", type=int, metavar="N", help="[default: 10, down to 3 for a large corpus]")
+@click.option("--batch-size", type=int, metavar="N", help="[default: 8]")
+@click.option("--learning-rate", type=float, help="The peak.  [default: 0.0003]")
+@click.option("--device", type=click.Choice(["auto", "cpu", "mps", "cuda"]), help="[default: auto]")
+@click.option("--checkpoint-seconds", type=float, help="Between checkpoints.  [default: 300]")
+@click.option(
+    "--evaluate",
+    type=click.Choice(["dev", "test"]),
+    help="Score each model on this split.  [default: test, if there are several models]",
+)
+@list_flag("--decoding", help="For those scores: free, grammar, grounded.  [default: grounded]")
+@click.option("--limit", type=int, metavar="N", help="Score a seeded random sample of this size.")
+@click.option("--dry-run", is_flag=True, help="List the models and their pairs, and train nothing.")
+@json_flag
+@read_options
+def finetune(out: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """Fine-tune T5 or BART for template-based NER."""
+    from rich.console import Console
+
+    from ..finetuning import grids
+    from ..progress import say
+
+    tunings = _tunings(flags)
+    if dry_run:
+        _print_plan(tunings, out, as_json)
+        return
+    tuned = grids.finetune(tunings, out)
+    if as_json:
+        click.echo(json.dumps(tuned.to_dict()))
+    else:
+        click.echo("\n".join(map(str, tuned.models)))
+        if tuned.scores:
+            Console().print("", tuned.scores)
+    if tuned.run:
+        say(f"For intervals and errors: client report {tuned.run}")
+    click.get_current_context().exit(0 if tuned.complete else 1)
+
+
+def _tunings(flags: dict[str, Any]) -> "list[Tuning]":
+    from ..finetuning.tuning import Tuning
+    from ..settings_files import load_tunings, read_labels
+
+    changes = given(flags)
+    tunings = load_tunings(changes.pop("config")) if "config" in changes else [Tuning()]
+    if "wording" in changes:
+        changes["wording"] = read_labels(changes["wording"])
+    return [replace(each, **changes, reading=overridden(each.reading, flags["reading"])) for each in tunings]
+
+
+def _print_plan(tunings: "Sequence[Tuning]", out: Path, as_json: bool) -> None:
+    from ..corpora.display import printable
+    from ..finetuning.grids import plan_jobs
+    from ..finetuning.lessons import lessons_for
+
+    models = []
+    for job in plan_jobs(tunings, out):
+        lessons = lessons_for(job.variant)
+        counts = {"sentences": lessons.sentences, "pairs": len(lessons.pairs)}
+        models.append({"folder": str(job.folder), "base_model": job.base, **counts})
+        if not as_json:
+            source, target = map(printable, lessons.pairs[0])
+            click.echo(f"{job.folder}: {len(lessons.pairs):,} pairs, such as {source!r} -> {target!r}")
+    if as_json:
+        click.echo(json.dumps({"models": models}))

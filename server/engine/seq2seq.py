@@ -1,0 +1,133 @@
+"""The backend for encoder-decoder models. A batch is encoded once, and shrinks as its replies end."""
+
+import logging
+import threading
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from . import cpu
+from .generation import Generation
+from .model import Model
+
+CPU_BATCH_TOKENS = 2048
+GPU_BATCH_TOKENS = 16384
+# Requests come in bursts, and a pass for one of them costs as much as a pass for a dozen.
+GATHERING_SECONDS = 0.005
+
+
+class Seq2SeqBackend:
+    def __init__(self, model: Model, threads: int) -> None:
+        self.model = model
+        settings = model.network.generation_config
+        opening = (settings.decoder_start_token_id, settings.forced_bos_token_id)
+        self._opening = [token for token in opening if token is not None]
+        on_cpu = model.network.device.type == "cpu"
+        self._batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
+        self._waiting: list[Generation] = []
+        self._changed = threading.Condition()
+        self._closed = False
+        lanes, threads_each = cpu.split_threads(threads) if on_cpu else (1, threads)
+        torch.set_num_threads(threads_each)
+        self._lanes = [threading.Thread(target=self._work, daemon=True) for _ in range(lanes)]
+        for lane in self._lanes:
+            lane.start()
+
+    def submit(self, generation: Generation) -> None:
+        with self._changed:
+            self._waiting.append(generation)
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        for lane in self._lanes:
+            lane.join()
+
+    def _work(self) -> None:
+        while batch := self._wait_for_batch():
+            try:
+                self._generate(batch)
+            except Exception as error:  # Such as running out of memory. The lane must outlive it.
+                logging.getLogger(__name__).exception("A forward pass failed")
+                for generation in batch:
+                    generation.fail(error)
+
+    def _wait_for_batch(self) -> list[Generation]:
+        with self._changed:
+            while not self._closed:
+                self._waiting = [each for each in self._waiting if not each.done]
+                if not self._waiting:
+                    self._changed.wait()
+                    continue
+                is_full = sum(each.prompt_length for each in self._waiting) >= self._batch_tokens
+                if (is_full or not self._changed.wait(GATHERING_SECONDS)) and self._waiting:
+                    return self._take_batch()
+        return []
+
+    def _take_batch(self) -> list[Generation]:
+        """The oldest request, with those nearest to it in length, so that little is padding."""
+        oldest, *others = self._waiting
+        length = oldest.prompt_length
+        others.sort(key=lambda each: abs(each.prompt_length - length))
+        batch = [oldest]
+        for generation in others:
+            length = max(length, generation.prompt_length)
+            if length * (len(batch) + 1) > self._batch_tokens:
+                break
+            batch.append(generation)
+        taken = set(batch)
+        self._waiting = [each for each in self._waiting if each not in taken]
+        return batch
+
+    @torch.inference_mode()
+    def _generate(self, running: list[Generation]) -> None:
+        network = self.model.network
+        encoded, mask = self._encode(running)
+        latest, cache = [self._opening] * len(running), None
+        while running:
+            output = network(
+                encoder_outputs=(encoded,),
+                attention_mask=mask,
+                decoder_input_ids=torch.tensor(latest, device=network.device),
+                past_key_values=cache,
+                use_cache=True,
+            )
+            cache = output.past_key_values
+            logits = output.logits[:, -1].float().cpu().numpy()
+            picked = [self._pick(*pair) for pair in zip(running, logits, strict=True)]
+            going = [row for row, generation in enumerate(running) if not generation.done]
+            if 0 < len(going) < len(running):
+                rows = torch.tensor(going, device=network.device)
+                cache.batch_select_indices(rows)
+                encoded, mask = encoded[rows], mask[rows]
+            running, latest = [running[row] for row in going], [[picked[row]] for row in going]
+
+    def _encode(self, batch: list[Generation]) -> tuple[Tensor, Tensor]:
+        """The free and the constrained request for one prompt share its pass."""
+        network = self.model.network
+        distinct: dict[tuple[int, ...], int] = {}
+        rows = [distinct.setdefault(tuple(each.tokens), len(distinct)) for each in batch]
+        prompts = [torch.tensor(prompt, device=network.device) for prompt in distinct]
+        mask = pad_sequence(list(map(torch.ones_like, prompts)), batch_first=True)
+        encoded = network.get_encoder()(pad_sequence(prompts, batch_first=True), attention_mask=mask)
+        return encoded.last_hidden_state[rows], mask[rows]
+
+    def _pick(self, generation: Generation, logits: NDArray[np.float32]) -> int:
+        """Advances by one of the model's own tokens, and returns it."""
+        speller = self.model.speller
+        if speller:
+            logits = speller.widened(logits, constrained=generation.is_constrained)
+        if not generation.done:
+            generation.advance(logits[None], draft=[])
+        token = generation.tokens[-1]
+        if not speller:
+            return token
+        for _ in range(speller.bytes_to_follow(token)):
+            if not generation.done:
+                generation.advance(logits[None], draft=[])
+        return speller.as_read(token)

@@ -1,0 +1,1 @@
+"""Fine-tunes an encoder-decoder model on (source, target) pairs. Only `trainer` imports torch."""
