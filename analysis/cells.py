@@ -28,7 +28,7 @@ TOKEN_COLUMNS = ("prompt_tokens", "cached_tokens", "completion_tokens")
 
 SCORED_CELLS = pl.Schema(
     {
-        **{name: dtype for name, dtype in CELLS.items() if name != "labels"},
+        **{name: dtype for name, dtype in CELLS.items() if name not in ("labels", "prices")},
         **dict.fromkeys(["sentences", "failed", "truncated", "rejected", "in_train"], pl.Int64()),
         "complete": pl.Boolean(),
         # The top scorer among its model's cells on this split.
@@ -43,6 +43,8 @@ SCORED_CELLS = pl.Schema(
         **dict.fromkeys(TOKEN_COLUMNS, pl.Int64()),
         "tokens_per_sentence": pl.Float64(),
         "seconds_per_sentence": pl.Float64(),
+        "cached_share": pl.Float64(),
+        "cost": pl.Float64(),
         "errors": pl.Struct(dict.fromkeys(ERRORS, pl.Int64())),
     }
 )
@@ -161,5 +163,12 @@ def _reply_statistics(cell: Cell) -> dict[str, Any]:
     ).row(0, named=True)
     if cell.about["model"] is None or not row["sentences"]:
         row["model_share"] = None
+    if prompt := row["prompt_tokens"]:
+        cached = row["cached_tokens"] or 0
+        row["cached_share"] = cached / prompt
+        if prices := cell.about["prices"]:
+            row["cost"] = (
+                float(np.dot(prices, [prompt - cached, cached, row["completion_tokens"] or 0])) / 1e6
+            )
     failed = max(0, cell.about["planned"] - row["sentences"])
     return row | {"failed": failed, "complete": not failed, "tokens_per_sentence": cell.tokens_per_sentence()}

@@ -60,13 +60,24 @@ def details_table(cells: pl.DataFrame) -> Table:
         "recall",
         pl.col("in_train").alias("in train"),
         pl.col("unseen_micro_f1").alias("unseen F1"),
-        tokens="tokens_per_sentence",
+    )
+    note = "In train: sentences that also occur in the pool of examples. Unseen F1: micro F1 without them."
+    return Table("Precision and recall", frame, note, decimals=1, sections=_SECTIONS)
+
+
+def costs_table(cells: pl.DataFrame) -> Table:
+    frame = cells.select(
+        *_identity(),
+        pl.col("tokens_per_sentence").alias("tokens"),
+        (100 * pl.col("cached_share")).alias("cached%"),
+        pl.col("seconds_per_sentence").alias("latency"),
+        *[1000 * pl.col("cost") / pl.col("sentences")] * bool(cells["cost"].count()),
     )
     note = (
-        "In train: sentences that also occur in the pool of examples. Unseen F1: micro F1 without them. "
-        "Tokens: those of the prompt and the reply, for each sentence."
+        "Tokens: those of the prompt and the reply, for each sentence. Latency: mean seconds, with the time "
+        "in the server's queue. Cost, where prices were given: for 1,000 sentences."
     )
-    return Table("Precision, recall and cost", frame, note, decimals=1, sections=_SECTIONS)
+    return Table("Tokens and cost", frame, note, sections=_SECTIONS)
 
 
 def errors_table(cells: pl.DataFrame) -> Table:

@@ -12,7 +12,7 @@ from .bootstrap import CONFIDENCE, RESAMPLES, estimate
 from .cells import SCORED_CELLS, cells_by_split, measure, score_columns
 from .comparisons import COMPARISONS, Row, Scored, compare
 from .counts import METRICS, Metric, Tally
-from .detail_tables import decoding_table, details_table, errors_table, signatures_table
+from .detail_tables import costs_table, decoding_table, details_table, errors_table, signatures_table
 from .dev_tables import dev_tables
 from .export import EXPORT_FORMATS, export
 from .format_tables import format_tables
@@ -20,7 +20,7 @@ from .results import Results
 from .selection import Selection
 from .summary_tables import comparisons_table, scores_table, selection_table
 from .table import Table
-from .verdicts import verdict, with_caveats
+from .verdicts import across_models, verdict, with_caveats
 
 LABELS = pl.Schema(
     {
@@ -43,7 +43,7 @@ class Report:
     metric: Metric
     seed: int
     drop_invalid: bool
-    _verdicts: Mapping[tuple[str, str, str], str] = field(repr=False)
+    _verdicts: Mapping[tuple[str, str, str | None], str] = field(repr=False)
     _results: Results = field(repr=False)
     _tallies: Mapping[str, Tally] = field(repr=False)
 
@@ -53,7 +53,7 @@ class Report:
 
     @property
     def verdicts(self) -> list[str]:
-        """A sentence for each model, corpus and split."""
+        """For each corpus and split, a sentence for each model, after one that compares them."""
         return list(self._verdicts.values())
 
     @property
@@ -74,6 +74,7 @@ class Report:
             tables["decoding"] = decoding
         return tables | {
             "details": details_table(everything),
+            "costs": costs_table(self.cells),
             "errors": errors_table(everything),
             "signatures": signatures_table(everything),
         }
@@ -140,7 +141,7 @@ def analyse(
     tallies: dict[str, Tally] = {}
     labels = [pl.DataFrame(schema=LABELS)]
     comparisons: list[Row] = []
-    verdicts: dict[tuple[str, str, str], str] = {}
+    verdicts: dict[tuple[str, str, str | None], str] = {}
     for cells in cells_by_split(results):
         here = []
         for cell in cells:
@@ -152,6 +153,8 @@ def analyse(
         compared, best = compare(_with_scores(here, tallies, metric, seed), summaries, metric, seed)
         rows += [row | {"best": row["id"] in best.values()} for row in here]
         comparisons += compared
+        if len(best) > 1 and (between := across_models(best.values(), here, compared, metric)):
+            verdicts[here[0]["data"], here[0]["split"], None] = between
         for model in dict.fromkeys(row["model"] for row in here if row["model"] is not None):
             verdicts[here[0]["data"], here[0]["split"], model] = (
                 with_caveats(summaries[best[model]], best[model], here, compared, metric)

@@ -36,6 +36,8 @@ CELLS = pl.Schema(
         "labels": pl.List(pl.String),
         # How many sentences were asked for. With fewer predictions, the cell is incomplete.
         "planned": pl.Int64(),
+        # For a million uncached prompt tokens, cached ones, and those of replies. Null if not given.
+        "prices": pl.List(pl.Float64),
         # The settings behind the predictions: "model:...|format:kv|shots:10|...".
         "signature": pl.String(),
     }

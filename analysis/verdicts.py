@@ -1,6 +1,7 @@
-"""One plain sentence for each model, corpus and split."""
+"""One plain sentence for each model, corpus and split, and one that compares the models."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .comparisons import stands_under
@@ -42,6 +43,22 @@ def verdict(
     return with_caveats(f"{subject}: {outcome}", best, cells, comparisons, metric)
 
 
+def across_models(
+    best: Collection[str], cells: Sequence[Row], comparisons: Sequence[Row], metric: Metric
+) -> str | None:
+    """Which model to use, each with its best cell. None if no two share a sentence."""
+    by_id = {cell["id"]: {**cell, "name": f"{cell['model']} with {cell['name']}"} for cell in cells}
+    pairs = [row for row in comparisons if row["kind"] == "model"]
+    if not pairs:
+        return None
+    wins = Counter(row["a"] for row in pairs)  # the better cell comes first
+    winner = by_id[max(best, key=wins.__getitem__)]
+    own = [row for row in pairs if winner["id"] in (row["a"], row["b"])]
+    caveat = "" if all(row["complete"] for row in own) else " (incomplete)"
+    outcome = _against_rivals(winner, own, by_id, metric, "model")
+    return f"Between models on {winner['data']} {winner['split']}{caveat}: {outcome}."
+
+
 def with_caveats(
     outcome: str, best: str, cells: Sequence[Row], comparisons: Sequence[Row], metric: Metric
 ) -> str:
@@ -58,7 +75,9 @@ def with_caveats(
     return f"{'; '.join([outcome.removesuffix('.'), *clauses])}."
 
 
-def _against_rivals(winner: Row, pairs: Sequence[Row], cells: Mapping[str, Row], metric: Metric) -> str:
+def _against_rivals(
+    winner: Row, pairs: Sequence[Row], cells: Mapping[str, Row], metric: Metric, kind: str = "recipe"
+) -> str:
     score = f"{winner[f'{metric}_f1']:.1f} {METRIC_NAMES[metric]}"
     if not pairs:
         low, high = winner[f"{metric}_ci"]
@@ -75,7 +94,7 @@ def _against_rivals(winner: Row, pairs: Sequence[Row], cells: Mapping[str, Row],
         )
     lead, second, _ = leads[0]
     rivals = (
-        f"{second} ({lead:+.1f})" if len(leads) == 1 else f"every other recipe ({lead:+.1f} over {second})"
+        f"{second} ({lead:+.1f})" if len(leads) == 1 else f"every other {kind} ({lead:+.1f} over {second})"
     )
     return f"{winner['name']} wins with {score}, significantly better than {rivals}"
 

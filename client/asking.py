@@ -101,7 +101,7 @@ def allowed_labels(recipe: Recipe, pool: Pool) -> tuple[str, ...]:
         raise InputError("Guided decoding works from examples. Give training sentences, or use grounded.")
     if labels := {*pool.labels, *recipe.descriptions} or recipe.wording:
         return tuple(sorted(labels))
-    raise InputError("There are no labels to ask for. Give training sentences with spans, or --labels.")
+    raise InputError("There are no labels to ask for. Give labelled sentences, or --labels.")
 
 
 def _key_of(requests: Sequence[Request]) -> bytes:

@@ -24,6 +24,7 @@ from .runs.store import Store
 from .session import Session, open_session
 from .study import Model, Study
 from .target import Target
+from .usage import Usage
 from .wire.sender import Budget, BudgetSpent
 
 Askers = Mapping[Cell, Asker]
@@ -36,6 +37,7 @@ class Bench:
         self.notes: list[str] = []
         self.problems: list[str] = []
         self.selections: list[Selection] = []
+        self._usage: list[Usage] = []
         self._scope: dict[Cell, set[int]] = {}
         self._checksums = {id(target.corpus): store.add_corpus(target.corpus) for target in targets}
         store.commit()
@@ -51,6 +53,7 @@ class Bench:
             try:
                 async with open_session(model, study.all_recipes(), study, budget, log) as session:
                     self._record(model, session)
+                    self._usage.append(session.usage)
                     await work(session, await self._possible_recipes(session, may_stand_in))
                     if session.sender.last_failure:
                         self._problem(
@@ -75,6 +78,7 @@ class Bench:
             selections=self.selections,
             notes=self.notes,
             problems=self.problems,
+            usage=self._usage,
         )
 
     def askers(self, session: Session, target: Target, recipes: Sequence[Recipe]) -> Askers:

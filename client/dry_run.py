@@ -30,6 +30,8 @@ class DryRun:
     """If the replies are as long as the right answers."""
     most_completion_tokens: int
     """If every reply runs to the token limit."""
+    cost: float | None
+    """Of the models that have prices, with no token cached."""
     prompt: list[dict[str, str]]
     """The messages of one request."""
 
@@ -46,7 +48,9 @@ def dry_run(study: Study, targets: Sequence[Target]) -> DryRun:
             prompt_tokens += scale * sum(_tokens(turn["content"]) + _TOKENS_A_TURN for turn in turns)
             completion_tokens += scale * (_tokens(answer) + 1)
             most += scale * recipe.max_tokens
-    return DryRun(round(requests), round(prompt_tokens), round(completion_tokens), round(most), shown)
+    models, tokens = study.all_models(), (round(prompt_tokens), round(completion_tokens))
+    costs = [model.prices.cost(tokens[0], 0, tokens[1]) / len(models) for model in models if model.prices]
+    return DryRun(round(requests), *tokens, round(most), sum(costs) if costs else None, shown)
 
 
 def _exchanges(

@@ -9,6 +9,7 @@ from .hosting import hosted
 from .progress import say
 from .recipe import Recipe
 from .study import Model, Traffic
+from .usage import Usage
 from .wire import probes
 from .wire.bodies import Bodies
 from .wire.connection import connect
@@ -22,6 +23,7 @@ from .wire.sender import Budget, Sender
 class Session:
     bodies: Bodies
     sender: Sender
+    usage: Usage
     url: str | None
     """Where the model can be found again. None for a server on this machine that we looked up or started."""
     _obstacles: dict[Notation, str | None] = field(default_factory=dict)
@@ -61,7 +63,12 @@ class Session:
         return self._obstacles[notation]
 
     async def send(self, requests: Iterable[Request], on_reply: Callable[[Request, Reply], None]) -> None:
-        await self.sender.send(requests, on_reply, self.bodies.model.dialect.flush_route)
+        def counted(request: Request, reply: Reply) -> None:
+            self.usage.add(reply)
+            on_reply(request, reply)
+
+        with self.usage.timed():
+            await self.sender.send(requests, counted, self.bodies.model.dialect.flush_route)
 
 
 @asynccontextmanager
@@ -80,6 +87,6 @@ async def open_session(
         bodies = await probes.adapt(sender, served, recipes)
         if bodies.adaptations:
             say(f"Adapted to {served.name}: {'; '.join(bodies.adaptations)}.")
-        yield Session(bodies, sender, str(endpoint) if model.url else None)
+        yield Session(bodies, sender, Usage(served.name, model.prices), str(endpoint) if model.url else None)
         if sender.failed_flushes > 1:
             say("The server would not flush its compiled grammars, so its memory grows. Are others using it?")

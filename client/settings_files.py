@@ -17,6 +17,7 @@ from .study import Study, as_tuple
 
 T = TypeVar("T")
 _LARGEST_FILE = 1 << 20
+LARGEST_EXTRACTOR = 1 << 30
 
 
 def read_text(path: Path, *, limit: int = _LARGEST_FILE) -> str:
@@ -59,7 +60,7 @@ def load_tunings(path: str | Path) -> list[Tuning]:
 
 def load_recipe(path: str | Path) -> Recipe:
     """A file of a recipe's settings, or an exported extractor."""
-    table = read_table(Path(path), limit=1 << 30)
+    table = read_table(Path(path), limit=LARGEST_EXTRACTOR)
     return validated(Recipe, table.get("recipe", table), Path(path))
 
 

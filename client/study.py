@@ -12,6 +12,7 @@ from .corpora import ReadOptions, load_corpus
 from .errors import InputError, check_at_least
 from .recipe import PRESETS, Recipe
 from .sentence import Corpus
+from .usage import Prices
 from .wire.dialects import DIALECTS
 
 PAPER_FORMATS = ("json", "kv", "xml")
@@ -30,6 +31,7 @@ class Model:
     key_variable: str = "OPENAI_API_KEY"
     """The environment variable that holds the API key for `url`."""
     server: ServerSettings = field(default_factory=ServerSettings)
+    prices: Prices | None = None
 
     def __post_init__(self) -> None:
         if self.dialect not in ("auto", *DIALECTS):

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from .errors import ServeError
 
-_LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+# Each with the loopback address that reaches it.
+WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 # SGLang answers /health only after it has generated a token.
 _HEALTH_TIMEOUT_SECONDS = 30
 
@@ -26,7 +27,7 @@ def free_port(host: str, port: int | None) -> int:
 
 
 def api_url(host: str, port: int) -> str:
-    host = _LOOPBACK_OF_WILDCARD.get(host, host)
+    host = WILDCARDS.get(host, host)
     return f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
 
 

@@ -74,10 +74,12 @@ def _check_gpus(settings: ServerSettings) -> None:
             f"SGLang needs CUDA {cuda}, and the NVIDIA driver stops at CUDA {gpus.cuda_major}. Update the"
             " driver, point SLOTBENCH_SGLANG_ENV to an SGLang built for it, or use the local engine."
         )
-    # With data-parallel attention the replicas share the tensor-parallel GPUs.
-    replicas = 1 if "--enable-dp-attention" in settings.flags else settings.dp_size
-    if gpus.count < (needed := settings.tp_size * replicas):
+    # With data-parallel attention the copies share the tensor-parallel GPUs.
+    copies = 1 if "--enable-dp-attention" in settings.flags else settings.dp_size
+    if gpus.count < (needed := settings.tp_size * copies * (settings.replicas or 1)):
+        in_replicas = f" in {settings.replicas} replicas" if settings.replicas else ""
         raise ServeError(
-            f"Too few GPUs: tp_size {settings.tp_size} and dp_size {settings.dp_size} take {needed},"
-            f" and the driver shows {gpus.count}. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+            f"Too few GPUs: tp_size {settings.tp_size} and dp_size {settings.dp_size}{in_replicas}"
+            f" take {needed}, and the driver shows {gpus.count}."
+            " Check nvidia-smi and CUDA_VISIBLE_DEVICES."
         )

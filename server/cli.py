@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, get_args
@@ -11,9 +12,12 @@ import click
 from .address import free_port
 from .checks import choose_engine
 from .commands import local_command, sglang_command
+from .engines import Launcher
 from .errors import ServeError
-from .launch import describe, how_it_ended, run_engine
+from .launch import describe, run_server
 from .registry import listed, publish, running_servers
+from .replicas import replica_settings
+from .router import router_command
 from .settings import DEFAULTS, KEY_VARIABLE, Engine, GrammarBackend, ServerSettings
 
 _COUNT = click.IntRange(min=1)
@@ -36,6 +40,8 @@ _COUNT = click.IntRange(min=1)
 @click.option("--revision", help="A branch, tag or commit of a hub model.")
 @click.option("--tp-size", type=_COUNT, default=1, help="SGLang: GPUs that share one copy of the model.")
 @click.option("--dp-size", type=_COUNT, default=1, help="SGLang: copies of the model.")
+@click.option("--replicas", type=_COUNT, help="Start this many engines behind sglang-router.")
+@click.option("--join", metavar="URL", help="Add the engines to the router of another serve.sh --replicas.")
 @click.option(
     "--grammar-backend",
     type=click.Choice(get_args(GrammarBackend)),
@@ -45,7 +51,7 @@ _COUNT = click.IntRange(min=1)
     "--sglang-env", metavar="FOLDER", help="An environment with SGLang. Or set SLOTBENCH_SGLANG_ENV."
 )
 @click.option("--dry-run", is_flag=True, help="Print the engine's command; install and start nothing.")
-def main(model: str, port: int, api_key: str | None, dry_run: bool, **options: Any) -> None:
+def main(model: str, port: int, api_key: str | None, join: str | None, dry_run: bool, **options: Any) -> None:
     """Serve MODEL, a hub name or a folder, behind an OpenAI-compatible URL.
 
     Prints the URL once the server answers, and runs until it is stopped.
@@ -53,20 +59,43 @@ def main(model: str, port: int, api_key: str | None, dry_run: bool, **options: A
     try:
         settings = ServerSettings(port=port or free_port(options["host"], None), **options)
         if dry_run:
-            click.echo(shlex.join(_command(model, settings, keyed=bool(api_key))))
+            for command in _commands(model, settings, join, keyed=bool(api_key)):
+                click.echo(shlex.join(command))
             return
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            _serve_until_stopped(model, settings, api_key)
+            if join:
+                _work_until_stopped(model, settings, api_key, join)
+            else:
+                _serve_until_stopped(model, settings, api_key)
     except (ServeError, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         raise SystemExit(error.exit_code if isinstance(error, ServeError) else 2) from None
 
 
-def _command(model: str, settings: ServerSettings, *, keyed: bool) -> list[str]:
-    if choose_engine(model, settings) == "sglang":
-        return sglang_command(model, settings, keyed=keyed)
-    return local_command(model, settings)
+def _commands(model: str, settings: ServerSettings, join: str | None, *, keyed: bool) -> Iterator[list[str]]:
+    engine = choose_engine(model, settings)
+    engines: Iterable[tuple[ServerSettings, dict[str, str]]] = [(settings, {})]
+    if settings.replicas or join:
+        engines = replica_settings(engine, settings if join else replace(settings, host=DEFAULTS.host))
+    if settings.replicas and not join:
+        yield router_command(settings)
+    for own, variables in engines:
+        command = sglang_command(model, own, keyed=keyed) if engine == "sglang" else local_command(model, own)
+        yield [*(f"{name}={value}" for name, value in variables.items()), *command]
+
+
+def _work_until_stopped(model: str, settings: ServerSettings, api_key: str | None, join: str) -> None:
+    _warn_if_open(settings, api_key)
+    with run_server(model, settings, Launcher(api_key, echo=True), join) as wait:
+        click.echo(join)
+        click.echo(f"Serving {model} through that router. Ctrl-C stops it.", err=True)
+        raise ServeError(wait(), exit_code=1)
+
+
+def _warn_if_open(settings: ServerSettings, api_key: str | None) -> None:
+    if not api_key and settings.host not in ("127.0.0.1", "::1", "localhost"):
+        click.echo(f"Warning: anyone who can reach {settings.host} can use it. Set {KEY_VARIABLE}.", err=True)
 
 
 def _serve_until_stopped(model: str, settings: ServerSettings, api_key: str | None) -> None:
@@ -76,11 +105,9 @@ def _serve_until_stopped(model: str, settings: ServerSettings, api_key: str | No
         if other.url == server.url:
             raise ServeError(f"Port {settings.port} is in use by serve.sh {other.model} (pid {other.pid}).")
     free_port(settings.host, settings.port)
-    if not api_key and settings.host not in ("127.0.0.1", "::1", "localhost"):
-        click.echo(f"Warning: anyone who can reach {settings.host} can use it. Set {KEY_VARIABLE}.", err=True)
-
-    with listed(server), run_engine(model, settings, server.url, api_key=api_key, echo=True) as engine:
+    _warn_if_open(settings, api_key)
+    with listed(server), run_server(model, settings, Launcher(api_key, echo=True)) as wait:
         publish(replace(server, ready=True))
         click.echo(server.url)
         click.echo(f"Serving {server.model}. Ctrl-C stops it.", err=True)
-        raise ServeError(f"The engine {how_it_ended(engine.wait())}.", exit_code=1)
+        raise ServeError(wait(), exit_code=1)

@@ -24,6 +24,8 @@ class ServerSettings:
     port: int | None = None
     tp_size: int = 1
     dp_size: int = 1
+    replicas: int | None = None
+    """Engines behind sglang-router, which sends prompts with a common prefix to the same one."""
     grammar_backend: GrammarBackend | None = None
     context_length: int | None = None
     dtype: str | None = None
@@ -59,6 +61,7 @@ class ServerSettings:
             "port": (self.port is None or (_is_count(self.port) and self.port < 2**16), "from 1 to 65535"),
             "tp_size": (_is_count(self.tp_size), "1 or more"),
             "dp_size": (_is_count(self.dp_size), "1 or more"),
+            "replicas": (self.replicas is None or _is_count(self.replicas), "1 or more"),
             "grammar_backend": (self.grammar_backend in (None, *backends), f"one of {', '.join(backends)}"),
             "context_length": (self.context_length is None or _is_count(self.context_length), "1 or more"),
             "dtype": (self.dtype is None or _is_text(self.dtype), "a name such as bfloat16"),

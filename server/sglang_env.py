@@ -2,11 +2,10 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
+from .environments import install_once
 from .errors import ServeError
-from .process import supervised
 from .settings import ServerSettings, home
 
 _VERSION = "0.5.23"
@@ -39,24 +38,8 @@ def cuda_major(settings: ServerSettings) -> int | None:
 
 def set_up(settings: ServerSettings) -> None:
     """Installs SGLang on first use. An environment that the user points to is never changed."""
-    if _users_environment(settings):
-        return
-    from filelock import FileLock
-
-    folder = environment(settings)
-    finished = folder / "installed"
-    with FileLock(f"{folder}.lock"):
-        if finished.exists():
-            return
-        print(f"Installing SGLang {_VERSION} into {folder}. This takes several GB, once.", file=sys.stderr)
-        for command in (
-            [sys.executable, "-P", "-m", "venv", "--clear", str(folder)],
-            [str(folder / "bin/pip"), "install", f"sglang=={_VERSION}"],
-        ):
-            with supervised(command, os.environ, echo=True) as step:
-                if step.wait() != 0:
-                    raise ServeError(f"Installing SGLang failed:\n{step.tail()}", exit_code=1)
-        finished.touch()
+    if not _users_environment(settings):
+        install_once(environment(settings), f"sglang=={_VERSION}", f"SGLang {_VERSION}", "several GB")
 
 
 def _users_environment(settings: ServerSettings) -> Path | None:

@@ -98,7 +98,7 @@ def _split(report: "Report", data: str, split: str) -> dict[str, Any]:
     return {
         "name": f"{data} {split}",
         "verdicts": [
-            (model, text) for model in owners if (text := report._verdicts.get((data, split, model)))
+            (model, text) for model in (None, *owners) if (text := report._verdicts.get((data, split, model)))
         ],
         "groups": [(owner, rows.filter(owner=owner).to_dicts()) for owner in owners],
         "cells": {row["id"]: row for row in rows.iter_rows(named=True)},

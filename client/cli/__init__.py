@@ -7,6 +7,7 @@ import click
 from ..errors import SlotbenchError
 from .data import data
 from .evaluate import evaluate, select
+from .extract import extract
 from .finetune import finetune
 from .report import report
 from .score import score
@@ -31,7 +32,7 @@ class _Commands(click.Group):
         raise click.exceptions.Exit(exit_code)
 
 
-@click.group(cls=_Commands, commands=[evaluate, select, report, score, data, finetune])
+@click.group(cls=_Commands, commands=[evaluate, select, report, extract, score, data, finetune])
 @click.version_option(package_name="slotbench", prog_name="slotbench")
 def main() -> None:
     """Find the best way to ask a language model for entities or slots.

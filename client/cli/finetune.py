@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 
 def _numbers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[int]:
-    return [
-        click.INT.convert(part, parameter, context) for part in comma_separated(context, parameter, values)
-    ]
+    try:
+        return list(map(int, comma_separated(context, parameter, values)))
+    except ValueError:
+        raise click.BadParameter("write whole numbers, like 10 or 10,20,50") from None
 
 
 @click.command(cls=SeveralValues)

@@ -24,7 +24,7 @@ def comma_separated(context: click.Context, parameter: click.Parameter, values: 
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
 
 
-def list_flag(*names: str, help: str) -> Any:
+def list_flag(*names: str, help: str) -> Callable[[Command], Command]:
     return click.option(*names, multiple=True, callback=comma_separated, metavar="A,B,...", help=help)
 
 
@@ -68,6 +68,17 @@ def _headers(context: click.Context, parameter: click.Parameter, values: Sequenc
     return {name.strip(): value.strip() for name, _, value in parts}
 
 
+def _prices(context: click.Context, parameter: click.Parameter, value: str | None) -> object:
+    if value is None:
+        return None
+    from ..usage import Prices
+
+    try:
+        return Prices(*map(float, value.split(",")))
+    except (TypeError, ValueError):
+        raise click.BadParameter("write two or three numbers, like 0.15,0.60,0.075") from None
+
+
 SERVER_FLAGS = [
     click.option("--url", help="An OpenAI-compatible server, ending in /v1. The key is OPENAI_API_KEY."),
     click.option(
@@ -95,8 +106,11 @@ SERVER_FLAGS = [
     click.option(
         "--token-budget", type=int, metavar="N", help="Stop before more tokens than this are spent."
     ),
+    click.option(
+        "--prices", callback=_prices, metavar="IN,OUT[,CACHED]", help="For a million tokens, to show costs."
+    ),
 ]
-MODEL_FIELDS = ("url", "headers", "dialect", "tag")
+MODEL_FIELDS = ("url", "headers", "dialect", "tag", "prices")
 
 metric_flag = click.option(
     "--metric",

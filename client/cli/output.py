@@ -21,6 +21,8 @@ def print_run(run: "Run", as_json: bool) -> None:
     from ..runs.run import PAGE_NAME
 
     print_report(run.report, run.to_dict() if as_json else None)
+    for usage in run.usage:
+        say(str(usage))
     say(f"Report: {run.folder / PAGE_NAME}")
     if not run.complete:
         say("The run is incomplete. The same command sends only what is missing.")
@@ -60,8 +62,9 @@ def print_dry_run(study: "Study", targets: "Sequence[Target]", as_json: bool, ca
     for turn in planned.prompt:
         for number, line in enumerate(turn["content"].split("\n")):
             click.echo(f"{'' if number else turn['role']:>9}  {printable(line)}")
+    cost = "" if planned.cost is None else f"That costs about {planned.cost:,.4f} if nothing is cached. "
     click.echo(
         f"\n{planned.requests:,} requests, less those already stored: about {planned.prompt_tokens:,} "
         f"prompt tokens and {planned.completion_tokens:,} reply tokens "
-        f"(at most {planned.most_completion_tokens:,}). {caveat}".rstrip()
+        f"(at most {planned.most_completion_tokens:,}). {cost}{caveat}".rstrip()
     )

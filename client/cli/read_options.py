@@ -19,14 +19,17 @@ def _separator(context: click.Context, parameter: click.Parameter, value: str | 
     return "\t" if value in ("tab", "\\t") else value
 
 
-_FLAGS = [
-    click.option(
-        "--layout", type=click.Choice(get_args(Layout)), help="The files' layout, if not recognised."
-    ),
+TABLE_FLAGS = [
     click.option("--encoding", default="utf-8", metavar="NAME", help="The files' encoding, if not UTF-8."),
     click.option("--separator", metavar="CHAR", callback=_separator, help="Between columns: ';', 'tab'..."),
     click.option("--sheet", metavar="NAME", help="The sheet of an xlsx workbook."),
     click.option("--text-column", metavar="NAME|N", help="The field or column of the text or tokens."),
+]
+_FLAGS = [
+    click.option(
+        "--layout", type=click.Choice(get_args(Layout)), help="The files' layout, if not recognised."
+    ),
+    *TABLE_FLAGS,
     click.option("--label-column", metavar="NAME|N", help="The field or column of the spans or tags."),
     click.option("--tag-names", metavar="O,B-X,...", callback=_names, help="The names of tags 0, 1, 2..."),
     click.option("--offsets", type=click.Choice(get_args(Offsets)), help="What the files' offsets count."),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import orjson
@@ -12,13 +12,16 @@ from .files import InputFile
 _SPACE = re.compile(r"\s*")
 
 
-def json_records(file: InputFile) -> Iterator[tuple[int, Any]]:
-    """Each line's value, in constant memory; or each item of a JSON array. With its line number."""
+def json_records(file: InputFile, *, exact: bool = False) -> Iterator[tuple[int, Any]]:
+    """Each line's value, in constant memory; or each item of a JSON array. With its line number.
+
+    `exact` is slower, and keeps whole numbers beyond 64 bits, as an id may be.
+    """
     first = next((line.strip() for line in file.peek(1) if line.strip()), None)
     if first is None:
         first = next((line.strip() for line in file.peek(1000) if line.strip()), "")
     if _is_whole_record(first):
-        return _lines(file)
+        return _lines(file, json.loads if exact else orjson.loads)
     return _values(file)
 
 
@@ -40,12 +43,12 @@ def _is_whole_record(line: str) -> bool:
     return not isinstance(value, list) or is_text_pair(value)
 
 
-def _lines(file: InputFile) -> Iterator[tuple[int, Any]]:
+def _lines(file: InputFile, loads: Callable[[str], Any]) -> Iterator[tuple[int, Any]]:
     for number, line in file.lines():
         if line and not line.isspace():
             try:
-                yield number, orjson.loads(line)
-            except orjson.JSONDecodeError:
+                yield number, loads(line)
+            except (ValueError, RecursionError):
                 # Python writes NaN, which only its own parser reads.
                 yield number, _decode(file, line.strip(), 0, first_line=number, whole=True)[0]
 

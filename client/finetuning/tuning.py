@@ -61,10 +61,9 @@ class Tuning:
             raise InputError(f"Unknown style {min(unknown)!r}. Choose from {', '.join(get_args(Style))}.")
         if not (self.seeds and self.negatives):
             raise InputError("seeds and negatives each need a value.")
-        for size, seed in product(self.per_label or [None], self.seeds):
-            if not 0 <= seed < 2**31:
-                raise InputError(f"A seed must be from 0 to {2**31 - 1:,}, not {seed}.")
-            Recipe(per_label=size, question=self.question)
+        if wrong := [seed for seed in self.seeds if not 0 <= seed < 2**31]:
+            raise InputError(f"A seed must be from 0 to {2**31 - 1:,}, not {wrong[0]}.")
+        Recipe(per_label=min(self.per_label, default=None), question=self.question)
         self.study()
 
     def study(self) -> Study:

@@ -13,9 +13,11 @@ from .counts import EDGE, Counts, Label, Symbol, shapes_of
 
 Logs = NDArray[np.float64]
 
+# These three were set on dev splits. A piece with at least this chance is left for the model to decide on.
 LEAST_CHANCE = 0.2
 # Counts are surer of themselves than they should be, so their log chances are scaled down.
 TRUST = 0.7
+# The weight of a label that none of the examples shows.
 UNSHOWN_LABEL = 0.02
 
 

@@ -14,10 +14,11 @@ from ...grammars.placing import Placer
 from ...grammars.words import folded
 from ..sentence import Corpus, Sentence
 from ..target import pool_split, sentences_of
+from ..usage import Prices
 from .naming import cell_names, model_names, signature, unique
 from .notes import notes_on
 from .predictions import predictions_of, with_mentions
-from .records import Cell
+from .records import Cell, ModelRecord
 from .store import Store
 
 Scope = Mapping[Cell, set[int]]
@@ -77,11 +78,16 @@ def _cells(stores: Sequence[Store], scope: Scope, data: Mapping[str, str]) -> pl
             "examples": cell.recipe.examples.id,
             "labels": list(cell.labels),
             "planned": len(planned),
+            "prices": cell.model and _prices(records[cell.model]),
             "signature": signature(cell, records[cell.model] if cell.model else None),
         }
         for cell, planned in scope.items()
     ]
     return pl.DataFrame(rows, CELLS)
+
+
+def _prices(model: ModelRecord) -> list[float] | None:
+    return Prices(**stated).by_kind if (stated := model.access.get("prices")) else None
 
 
 def _sentences(corpus: Corpus, data: str, split: str, rows: Sequence[int]) -> pl.DataFrame:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ...analysis import Metric, Report, Results, Selection, analyse
 from ..errors import InputError
+from ..usage import Usage
 from .database import MIGRATIONS
 from .folder import reading, replacing
 from .results import Scope, everything_in, results_of
@@ -28,6 +29,8 @@ class Run:
     """Of what this study asked for. `report(folder)` scores all that the folder holds."""
     problems: tuple[str, ...] = ()
     """Why a model, a recipe or some requests gave no result."""
+    usage: tuple[Usage, ...] = ()
+    """For each model, of the requests that this call sent."""
 
     @property
     def complete(self) -> bool:
@@ -35,7 +38,7 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         about = {"complete": self.complete, "problems": list(self.problems), "folder": str(self.folder)}
-        return self.report.to_dict() | about
+        return self.report.to_dict() | about | {"usage": [each.to_dict() for each in self.usage]}
 
 
 def load_results(folders: Folders) -> Results:
@@ -70,6 +73,7 @@ def finish(
     selections: Sequence[Selection],
     notes: Sequence[str],
     problems: Sequence[str],
+    usage: Sequence[Usage],
 ) -> Run:
     """Scores one command's cells, and writes the page and the record."""
     store.commit()
@@ -80,7 +84,9 @@ def finish(
         draft.write_text(json.dumps(_record(store), indent=2, ensure_ascii=False), encoding="utf-8")
     with replacing(store.folder / PAGE_NAME) as draft:
         scored.write_html(draft)
-    return Run(store.folder, scored, tuple(problems))
+    with (store.folder / "usage.jsonl").open("a", encoding="utf-8") as history:
+        history.writelines(f"{json.dumps(each.to_dict())}\n" for each in usage if each.requests)
+    return Run(store.folder, scored, tuple(problems), tuple(usage))
 
 
 @contextmanager

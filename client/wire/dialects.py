@@ -56,7 +56,7 @@ DIALECTS = {
     )
 }
 
-# By `owned_by` in /v1/models. "local" is what sglang-router says.
+# By `owned_by` in /v1/models.
 BY_OWNER = {
     "slotbench": "local",
     "sglang": "sglang",

@@ -1,17 +1,17 @@
 """Finding out which model a server holds, and what kind of server it is."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...server.router import IDENTITY_KEYS, IDENTITY_LABEL
 from ..digest import short_id
 from ..errors import InputError, RunInterrupted
 from .connection import Connection, refusal
 from .dialects import BY_OWNER, DIALECTS, Dialect
 from .endpoint import Endpoint
 
-# SGLang's /server_info also holds its API key, so only these are read.
-_SERVER_INFO = ("model_path", "revision", "weight_version", "dtype", "quantization", "grammar_backend")
 _GGUF_META = ("n_params", "size")
 _NAMES_SHOWN = 10
 
@@ -35,12 +35,15 @@ class ServedModel:
 async def meet(connection: Connection, name: str | None, dialect: str, tag: str | None) -> ServedModel:
     listed = await _list_models(connection.endpoint)
     name, card = _find(connection.endpoint, listed, name)
+    # "local" is what sglang-router says.
+    behind_router = await _workers_info(connection, name) if card.get("owned_by") == "local" else {}
+    card |= behind_router
     engine = BY_OWNER.get(card.get("owned_by", ""), "openai") if dialect == "auto" else dialect
     identity: dict[str, Any] = {"name": name, "engine": engine, "tag": tag}
     context_length, version, tuning = card.get("max_model_len"), None, None
     if engine in ("local", "sglang"):
-        info = await connection.ask_engine("server_info")
-        identity |= {key: info.get(key) for key in _SERVER_INFO}
+        info = behind_router or await connection.ask_engine("server_info")
+        identity |= {key: info.get(key) for key in IDENTITY_KEYS}
         if identity["weight_version"] == "default":
             del identity["weight_version"]
         elif identity["weight_version"]:
@@ -57,6 +60,22 @@ async def meet(connection: Connection, name: str | None, dialect: str, tag: str 
         version = props.get("build_info")
     told = {key: str(value) for key, value in identity.items() if value is not None}
     return ServedModel(name, told, DIALECTS[engine], context_length, version, tuning)
+
+
+async def _workers_info(connection: Connection, name: str) -> dict[str, Any]:
+    """What serve.sh told the router of its workers. Empty if they were added in another way."""
+    workers = (await connection.ask_engine("workers")).get("workers", ())
+    labels = (
+        worker.get("metadata", {}).get(IDENTITY_LABEL) for worker in workers if worker["model_id"] == name
+    )
+    infos: list[dict[str, Any]] = [json.loads(label) for label in labels if label]
+    for key in ("owned_by", *IDENTITY_KEYS):
+        if key != "model_path" and len(values := {str(info[key]) for info in infos}) > 1:
+            raise InputError(
+                f"The workers behind {connection.endpoint} differ in {key} ({', '.join(sorted(values))}), "
+                "so their replies would not be one model's."
+            )
+    return next(iter(infos), {})
 
 
 async def _list_models(endpoint: Endpoint) -> dict[str, dict[str, Any]] | None:

@@ -1,5 +1,6 @@
 """Runs the local engine in the foreground."""
 
+import logging
 import os
 import signal
 from importlib.metadata import version
@@ -58,6 +59,8 @@ def main(
     from .model import load_model
 
     keep_freed_memory()
+    # sglang-router tries each worker with gRPC first, which aiohttp would log with a traceback.
+    logging.getLogger("aiohttp.server").addFilter(lambda record: "PRI/Upgrade" not in str(record.exc_info))
     try:
         loaded = load_model(model, revision, dtype, device, context_length)
         network = loaded.network
@@ -66,6 +69,7 @@ def main(
             "engine": "local",
             "version": version("slotbench"),
             "model_path": model,
+            "served_model_name": served_model_name or model,
             "weight_version": weight_version(model, revision),
             "dtype": str(network.dtype).removeprefix("torch."),
             "device": network.device.type,

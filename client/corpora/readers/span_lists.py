@@ -10,7 +10,7 @@ _MEANINGS = {
     **dict.fromkeys(["end", "end_offset", "end_char", "endoffset"], "end"),
     **dict.fromkeys(["label", "labels"], "label"),
     **dict.fromkeys(["entity", "entity_group", "entity_type", "type", "tag", "slot"], "type"),
-    # Not "value": Rasa keeps a synonym there, and `client extract` the model's own spelling.
+    # Not "value": Rasa keeps a synonym there.
     "text": "text",
 }
 

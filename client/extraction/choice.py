@@ -1,0 +1,72 @@
+"""Which cell of a run folder labels new text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from ..errors import InputError
+from ..runs.folder import reading
+from ..runs.records import Cell
+from ..runs.run import report_on
+from ..sentence import Corpus
+from ..settings_files import validated
+from ..study import Model
+
+
+@dataclass(frozen=True)
+class Choice:
+    cell: Cell
+    corpus: Corpus
+    model: Model
+    reason: str
+
+
+def choose_cell(folder: Path, model: str | None, data: str | None, cell: str | None) -> Choice:
+    """What `select` chose, or else the best cell. A model that the run does not know narrows nothing."""
+    with reading(folder) as store:
+        report = report_on([store])
+        cells = report.cells.filter(pl.col("sentences") > 0)
+        if cells.is_empty():
+            raise InputError(f"{folder} holds no replies yet.")
+        cells = _narrowed(_narrowed(cells, "id", cell, folder), "data", data, folder)
+        if cells["data"].n_unique() > 1:
+            raise InputError(f"{folder} holds several corpora, so give --data: {_listed(cells, 'data')}")
+        stored, records = {each.id: each for each in store.cells()}, store.models()
+        named = [
+            id
+            for id, each in stored.items()
+            if each.model
+            and model in (records[each.model].identity["name"], records[each.model].access["name"])
+        ]
+        if len(own := cells.filter(pl.col("id").is_in(named))):
+            cells = own
+        selected = cells.filter(pl.col("id").is_in([each.winner.cell for each in report.selections]))
+        candidates = selected if len(selected) or cell else _best_of_each_model(cells)
+        row = (candidates if len(candidates) else cells).sort("micro_f1", descending=True).row(0, named=True)
+        chosen = stored[row["id"]]
+        assert chosen.model
+        reason = "as asked" if cell else "as selected" if len(selected) else "the best cell"
+        reason = f"{row['name']} ({reason}: {row['micro_f1']:.1f} micro F1 on {row['data']} {row['split']})."
+        if row["split"] == "test" and not cell:
+            reason += " It was chosen on test, so that score may flatter it. `client select` chooses on dev."
+        if not row["complete"]:
+            reason += " The run is incomplete."
+        access = validated(Model, records[chosen.model].access, folder)
+        return Choice(chosen, store.corpus(chosen.corpus), access, reason)
+
+
+def _best_of_each_model(cells: pl.DataFrame) -> pl.DataFrame:
+    """On the split where most cells compete, and on test only if no other has as many."""
+    split = max(sorted(set(cells["split"])), key=lambda name: (len(cells.filter(split=name)), name != "test"))
+    return cells.filter("best", split=split)
+
+
+def _narrowed(cells: pl.DataFrame, column: str, wanted: str | None, folder: Path) -> pl.DataFrame:
+    if wanted and wanted not in cells[column]:
+        raise InputError(f"{folder} has no cell with the {column} {wanted}. It has: {_listed(cells, column)}")
+    return cells.filter(pl.col(column) == wanted) if wanted else cells
+
+
+def _listed(cells: pl.DataFrame, column: str) -> str:
+    return ", ".join(cells[column].unique().sort())
