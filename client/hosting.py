@@ -44,9 +44,8 @@ async def hosted(model: Model, log: Path | None) -> AsyncIterator[tuple[Endpoint
                     key = os.environ.get(KEY_VARIABLE) or os.environ.get(model.key_variable)
             else:
                 assert model.name
-                say(
-                    f"Starting {model.name}. It is downloaded on first use." + (f" Log: {log}" if log else "")
-                )
+                download = "" if Path(model.name).is_dir() else " It is downloaded on first use."
+                say(f"Starting {model.name}.{download}" + (f" Log: {log}" if log else ""))
                 starting = serve(model.name, model.server, log=log)
                 server = await in_background(starting.__enter__)
                 stack.push(starting)

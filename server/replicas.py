@@ -69,7 +69,8 @@ def replica_settings(
 
 
 def _watch(front: Router, process: Supervised | None, workers: dict[str, Supervised]) -> str:
-    while workers:
+    # A router outlives the engines beside it, since others may have joined it.
+    while workers or (process and front.has_workers()):
         time.sleep(_POLL_SECONDS)
         if process and (status := process.wait(0)) is not None:
             return f"The router {how_it_ended(status)}."
@@ -80,4 +81,4 @@ def _watch(front: Router, process: Supervised | None, workers: dict[str, Supervi
                 print(
                     f"The replica at {url} {how_it_ended(status)}. {len(workers)} left here.", file=sys.stderr
                 )
-    return "Every replica on this machine has ended."
+    return "Every replica has ended."

@@ -64,6 +64,9 @@ class Router:
     def check(self) -> None:
         self._workers()
 
+    def has_workers(self) -> bool:
+        return any(worker["is_healthy"] for worker in self._workers().values())
+
     def add(self, worker: str, advertised: str) -> None:
         """Returns once the router sends requests to the worker, which it reaches at `advertised`."""
         info = self._call(_root(worker), "/server_info")

@@ -1,5 +1,10 @@
+import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -14,3 +19,64 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def small_model():
+    return "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture
+def serve_sh():
+    """Starts the installed serve.sh."""
+    started = []
+
+    def start(*arguments, **variables):
+        command = [Path(sys.executable).with_name("serve.sh"), *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        started.append(subprocess.Popen(command, env={**os.environ, **variables}, text=True, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()
+        process.stderr.close()
+
+
+@pytest.fixture
+def eventually():
+    def wait(condition):
+        deadline = time.monotonic() + 60
+        while not (result := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return result
+
+    return wait
+
+
+@pytest.fixture
+def survivors():
+    def still_running(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return lambda processes: list(filter(still_running, processes))
+
+
+@pytest.fixture(scope="session")
+def tiny_t5(tmp_path_factory):
+    """The folder of a T5 with random weights, and the real tokenizer."""
+    import torch
+    from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
+
+    folder = tmp_path_factory.mktemp("tiny-t5")
+    sizes = {"d_model": 64, "d_kv": 16, "d_ff": 128, "num_layers": 2, "num_heads": 4, "n_positions": 64}
+    torch.manual_seed(0)
+    T5ForConditionalGeneration(T5Config(**sizes, decoder_start_token_id=0)).save_pretrained(folder)
+    AutoTokenizer.from_pretrained("google-t5/t5-small").save_pretrained(folder)
+    return str(folder)

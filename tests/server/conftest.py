@@ -1,12 +1,7 @@
 import json
-import os
-import subprocess
 import sys
-import time
-from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
-import psutil
 import pytest
 
 # Stands in for SGLang where a test needs a fault or speed. Like SGLang it logs its arguments and has workers.
@@ -85,48 +80,6 @@ def sglang_env(tmp_path, scripted_sglang):
         (folder / name).write_text(text)
         (folder / name).chmod(0o755)
     return folder
-
-
-@pytest.fixture
-def serve_sh():
-    """Starts the installed serve.sh."""
-    started = []
-
-    def start(*arguments, **variables):
-        command = [Path(sys.executable).with_name("serve.sh"), *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(subprocess.Popen(command, env={**os.environ, **variables}, text=True, **pipes))
-        return started[-1]
-
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
-        process.stdout.close()
-        process.stderr.close()
-
-
-@pytest.fixture
-def eventually():
-    def wait(condition):
-        deadline = time.monotonic() + 30
-        while not (result := condition()):
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-        return result
-
-    return wait
-
-
-@pytest.fixture
-def survivors():
-    def still_running(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return lambda processes: list(filter(still_running, processes))
 
 
 @pytest.fixture

@@ -1,0 +1,205 @@
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from click.testing import CliRunner
+
+from slotbench.client import load_corpus
+from slotbench.client.cli import main
+from slotbench.client.prompts import mentions_of
+from slotbench.grammars import FORMATS
+
+CONSTRAINT_FIELDS = {
+    "sglang": {"regex", "ebnf"},
+    "vllm": {"structured_outputs"},
+    "llamacpp": {"grammar"},
+    "openai": {"response_format"},
+}
+
+
+@pytest.fixture(autouse=True)
+def apart(tmp_path, monkeypatch):
+    """No test finds the user's servers or keys, or writes into the checkout."""
+    monkeypatch.setenv("SLOTBENCH_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("SLOTBENCH_API_KEY", raising=False)
+    monkeypatch.setattr("slotbench.client.wire.sender._FIRST_PAUSE", 0.002)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return load_corpus("demo")
+
+
+class Scripted:
+    """A server for faults and speed. It knows the demo corpus, and answers in the format that is asked for.
+
+    `script(body)` may return a response, a reply's text, or None for the right answer.
+    """
+
+    def __init__(self, gold):
+        self.gold = gold
+        self.script = lambda body: None
+        self.name, self.owner, self.info = "scripted", "sglang", {"weight_version": "one"}
+        self.key = None
+        self.lists_models = self.obeys_grammars = True
+        self.received, self.headers, self.flushes = [], [], 0
+        self.in_flight = self.most_in_flight = 0
+        self.port = 0
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    @property
+    def asked(self):
+        """The bodies received, less the probes."""
+        return [body for body in self.received if not self.is_probe(body)]
+
+    @staticmethod
+    def is_probe(body):
+        return body["messages"][-1]["content"] == "two"
+
+    @staticmethod
+    def text_of(body):
+        return body["messages"][-1]["content"]
+
+    @staticmethod
+    def format_of(body):
+        return next(each for each in FORMATS.values() if each.instruction in body["messages"][0]["content"])
+
+    @staticmethod
+    def completion(text, ending="stop"):
+        usage = {
+            "prompt_tokens": 100,
+            "completion_tokens": 10,
+            "prompt_tokens_details": {"cached_tokens": 40},
+        }
+        choice = {"message": {"role": "assistant", "content": text}, "finish_reason": ending}
+        return web.json_response({"choices": [choice], "usage": usage})
+
+    @staticmethod
+    def error(status, message, **headers):
+        return web.json_response({"error": {"message": message}}, status=status, headers=headers)
+
+    def right_answer(self, body):
+        if "response_format" in body:
+            schema = body["response_format"]["json_schema"]["schema"]
+            items = [{label: value} for label, value in self.gold.get(self.text_of(body), [])]
+            return json.dumps({schema["required"][0]: items})
+        format, text = self.format_of(body), self.text_of(body)
+        if not format.per_label:
+            return format.render(self.gold.get(text, []))
+        text, label = re.fullmatch(r"In the sentence, (.*), the (\w+) entities are", text).groups()
+        return format.render([each for each in self.gold.get(text, []) if each.label == label])
+
+    def start(self):
+        async def start():
+            app = web.Application()
+            app.router.add_route("*", "/{path:.*}", self._handle)
+            self._runner = web.AppRunner(app, shutdown_timeout=0.01, handler_cancellation=True)
+            await self._runner.setup()
+            await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024).start()
+            self.port = self._runner.addresses[0][1]
+
+        asyncio.run_coroutine_threadsafe(start(), self._loop).result()
+
+    def stop(self):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+
+    def close(self):
+        self.stop()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    async def _handle(self, request):
+        offered = request.headers.get("Authorization")
+        if self.key and offered != f"Bearer {self.key}":
+            return self.error(401, f"Incorrect API key: {offered}")
+        match request.path:
+            case "/v1/chat/completions":
+                self.in_flight += 1
+                self.most_in_flight = max(self.most_in_flight, self.in_flight)
+                try:
+                    return await self._complete(request)
+                finally:
+                    self.in_flight -= 1
+            case "/v1/models" if self.lists_models:
+                return web.json_response({"data": [{"id": self.name, "owned_by": self.owner}]})
+            case "/server_info":
+                return web.json_response(self.info | {"api_key": self.key})
+            case "/flush_cache":
+                self.flushes += 1
+                return web.Response(status=400 if self.in_flight else 200)
+        return self.error(404, "Not Found")
+
+    async def _complete(self, request):
+        body = await request.json()
+        self.received.append(body)
+        self.headers.append(request.headers)
+        outcome = self.script(body) if not self.is_probe(body) else self.on_probe(body)
+        if asyncio.iscoroutine(outcome):
+            outcome = await outcome
+        if outcome is ConnectionResetError:
+            request.transport.abort()
+            return web.Response()
+        if isinstance(outcome, web.Response):
+            return outcome
+        return self.completion(self.right_answer(body) if outcome is None else outcome)
+
+    def on_probe(self, body):
+        return "zq7" if self.obeys_grammars and CONSTRAINT_FIELDS[self.owner] & set(body) else "two"
+
+
+@pytest.fixture
+def scripted(demo):
+    server = Scripted({each.text: mentions_of(each) for split in demo.splits.values() for each in split})
+    server.start()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def client():
+    """Runs the command line in this process. With --json, the result has `json`."""
+
+    def run(*words, exit_code=0, stdin=None):
+        result = CliRunner().invoke(main, list(map(str, words)), input=stdin, catch_exceptions=False)
+        assert result.exit_code == exit_code, result.stderr
+        if "--json" in words and result.stdout:
+            result.json = json.loads(result.stdout)
+        return result
+
+    return run
+
+
+@pytest.fixture
+def evaluate(client, scripted):
+    def run(*words, command="evaluate", **options):
+        return client(command, "--url", scripted.url, "--out", "run", "--json", *words, **options)
+
+    return run
+
+
+@pytest.fixture
+def client_process():
+    """Starts the installed command."""
+    started = []
+
+    def start(*words, **pipes):
+        command = [Path(sys.executable).with_name("client"), *map(str, words)]
+        started.append(subprocess.Popen(command, **{"stdout": subprocess.PIPE} | pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
