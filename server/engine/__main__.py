@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import click
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 
 from ..tuning.record import read_record
 from ..weights import weight_version
@@ -59,8 +60,7 @@ def main(
     from .model import load_model
 
     keep_freed_memory()
-    # sglang-router tries each worker with gRPC first, which aiohttp would log with a traceback.
-    logging.getLogger("aiohttp.server").addFilter(lambda record: "PRI/Upgrade" not in str(record.exc_info))
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     try:
         loaded = load_model(model, revision, dtype, device, context_length)
         network = loaded.network
@@ -93,6 +93,11 @@ def main(
         )
     except OSError as error:
         raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from error
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp would log a malformed request, and any key in it. sglang-router sends some, to try gRPC."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ class Body(BaseModel):
     temperature: float | None = Field(None, ge=0, le=100)
     top_p: float | None = Field(None, gt=0, le=1)
     top_k: int | None = Field(None, ge=-1)
-    repetition_penalty: float | None = Field(None, gt=0, le=2)
+    repetition_penalty: float | None = Field(None, ge=0.01, le=2)
     seed: int | None = None
     stop: StopString | Annotated[list[StopString], Field(max_length=32)] | None = None
     stream: bool | None = None

@@ -12,6 +12,9 @@ from .request import Grammar, RequestError
 
 MAX_GRAMMAR_CHARACTERS = 500_000
 CACHED_GRAMMARS = 32
+# llguidance recurses along a chain of rules, and a grammar of the largest size must not overflow the stack.
+# Only the pages that are touched take memory.
+STACK_BYTES = 512 << 20
 
 
 class Constraint:

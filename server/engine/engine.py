@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Protocol
 
-from .constraint import GrammarCompiler
+from .constraint import STACK_BYTES, GrammarCompiler
 from .generation import Generation
 from .model import Model
 from .packed import PackedBackend, obstacle
@@ -27,6 +28,7 @@ class Backend(Protocol):
 
 class Engine:
     def __init__(self, model: Model, memory_bytes: int, threads: int) -> None:
+        threading.stack_size(STACK_BYTES)
         self._backend: Backend
         if model.is_encoder_decoder:
             self._backend = Seq2SeqBackend(model, threads)

@@ -16,6 +16,8 @@ _SYMBOL = re.compile(
 _ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))")
 _CLASS_MEMBER = re.compile(_ESCAPE.pattern + r"|[^-]")
 _NAME = re.compile(r"[\w-]+")
+# Past this, llguidance may work for minutes before it gives up. A grounded grammar takes three a word.
+_DEEPEST_RULE = 1600
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -48,7 +50,9 @@ def _regular(rules: dict[str, list[str]]) -> set[str]:
     with suppress(CycleError):  # The sorter still yields all that no cycle blocks.
         order.prepare()
     regular: set[str] = set()
-    while ready := order.get_ready():
+    for depth, ready in enumerate(iter(order.get_ready, ())):
+        if depth > _DEEPEST_RULE:
+            raise ValueError(f"its rules nest more than {_DEEPEST_RULE:,} deep. Is the sentence very long?")
         regular.update(ready)
         order.done(*ready)
     return regular
@@ -78,7 +82,7 @@ def _write(symbol: str, names: dict[str, str]) -> str:
 
 def _character(found: re.Match[str]) -> str:
     if code := found[1] or found[2] or found[3]:
-        return chr(int(code, 16))
+        return chr(min(int(code, 16), 0x110000))  # raises ValueError, where a larger number would overflow
     if found[4] and found[4].isalnum() and found[4] not in _CONTROLS:
         raise ValueError(f"{found[0]} is not an escape")
     return _CONTROLS.get(found[4], found[4]) if found[4] else found[0]

@@ -10,7 +10,7 @@ from .constraint import Constraint
 from .drafts import continuation
 from .model import Model
 from .reply_text import ReplyText
-from .request import Ending, Request, RequestError, Update
+from .request import Ending, Request, Update
 from .sampler import Sampler
 
 SHORTEST_DRAFT = 4
@@ -60,7 +60,7 @@ class Generation:
                 self._append(self._sampler.pick(row, self.tokens))
                 if self.done or self.tokens[-1] != guess:
                     break
-        except RequestError as error:
+        except Exception as error:  # It is this request's alone, so the rest of its batch goes on.
             self.fail(error)
         # A wrong guess costs as much as a prompt token, so drafts grow only while they are right.
         all_right = len(self.tokens) - start > self._draft_length

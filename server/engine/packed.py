@@ -143,6 +143,8 @@ def _allocate_store(
     heads = 2 * getattr(config, "num_key_value_heads", config.num_attention_heads)
     size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     slots = memory_bytes // (config.num_hidden_layers * heads * size * dtype.itemsize)
+    if slots < 2:
+        raise ValueError("--memory-gb is too small to hold a prompt")
     return torch.empty(config.num_hidden_layers, heads, slots, size, dtype=dtype, device=device)
 
 

@@ -94,10 +94,10 @@ class Seq2SeqBackend:
                 encoder_outputs=(encoded,),
                 attention_mask=mask,
                 decoder_input_ids=torch.tensor(latest, device=network.device),
-                past_key_values=cache,
+                cache=cache,
                 use_cache=True,
             )
-            cache = output.past_key_values
+            cache = output.cache
             logits = output.logits[:, -1].float().cpu().numpy()
             picked = [self._pick(*pair) for pair in zip(running, logits, strict=True)]
             going = [row for row, generation in enumerate(running) if not generation.done]

@@ -35,10 +35,12 @@ async def test_a_recursive_grammar(server):
     assert text.count("(") == text.count(")")
 
 
-@pytest.mark.parametrize("words", [5, 1500])
+@pytest.mark.parametrize("words", [5, 500])
 async def test_a_grounded_reply_copies_from_its_sentence(server, words):
     text, format = " ".join(f"w{at}" for at in range(words)), FORMATS["json"]
-    reply = await server.text(max_tokens=100, extra_body={"ebnf": grounded_grammar(format, text, ["a", "b"])})
+    # Left to itself, the random model would answer that there is nothing.
+    grammar = grounded_grammar(format, text, ["a", "b"]).replace('"[]" | ', "")
+    reply = await server.text(max_tokens=100, extra_body={"ebnf": grammar})
     mentions = format.parse(reply, truncated=True)
     assert mentions
     assert all(f" {value} " in f" {text} " for _, value in mentions)
@@ -97,6 +99,16 @@ async def test_a_bad_or_impossible_grammar_is_refused(server):
         reply = await server.http.post("/v1/completions", json={"prompt": "fly", **constraint})
         statuses[at, str(constraint)[:60], (await reply.text())[:200]] = reply.status
     assert {case: status for case, status in statuses.items() if status != 400} == {}
+    assert await server.text(extra_body={"regex": "ok"}) == "ok"
+
+
+@pytest.mark.parametrize("last", ['"a"', '"a" | "b" 0'])
+async def test_the_longest_chain_of_rules_does_not_overflow_the_stack(server, last):
+    chain = "".join(f"{at:x}::={at + 1:x}\n" for at in range(40_000))
+    grammar = f"root::=0\n{chain}{40_000:x}::={last}"
+    reply = await server.http.post("/v1/completions", json={"prompt": "fly", "ebnf": grammar})
+    assert reply.status in (200, 400)
+    assert "characters" not in await reply.text()
     assert await server.text(extra_body={"regex": "ok"}) == "ok"
 
 
