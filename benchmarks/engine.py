@@ -1,18 +1,19 @@
-"""Prompts a second from the local engine and from `transformers serve`, each started cold.
+"""Prompts a second from the local engine and its peers, each started cold.
 
     SLOTBENCH_DATA=FOLDER python benchmarks/engine.py
 
-Both get the same distinct dev prompts, written by the client's own code: `kv`, 10 BM25 examples, greedy.
+All get the same distinct dev prompts, written by the client's own code: `kv`, 10 BM25 examples, greedy.
 """
 
 import asyncio
+import json
 import os
-import platform
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,8 +23,9 @@ from pathlib import Path
 
 import aiohttp
 import click
-import psutil
 import torch
+from harness import PEERS, hardware, peak_gigabytes, peer
+from transformers import AutoConfig, AutoModel
 
 from slotbench.client.corpora import load_corpus
 from slotbench.client.prompts import Prompter
@@ -33,8 +35,9 @@ from slotbench.client.sampling import seeded_order
 from slotbench.grammars import FORMATS, grounded_grammar, syntax_grammar
 from slotbench.server.engine.cpu import has_fast_bfloat16
 
-PEER_ENVIRONMENT = Path(__file__).resolve().parents[1] / ".cache" / "transformers-serve"
 CONCURRENCY = 256
+TORCH = f"torch=={torch.__version__.split('+')[0]}"
+DTYPE = "bfloat16" if has_fast_bfloat16() else "float32"
 
 
 @dataclass(frozen=True)
@@ -114,8 +117,8 @@ def serving(name: str, command: list[str]) -> Iterator[str]:
             server.kill()
             raise
         server.kill()
-        peak = os.wait4(server.pid, 0)[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        print(f"{name}: peak resident memory {peak / 1e9:.2f} GB", flush=True)
+        server.returncode, peak = peak_gigabytes(server.pid)
+        print(f"{name}: peak resident memory {peak:.2f} GB", flush=True)
 
 
 def is_healthy(port: int) -> bool:
@@ -124,71 +127,84 @@ def is_healthy(port: int) -> bool:
     return False
 
 
-def run(name: str, command: list[str], bodies: list[dict]) -> float:
-    with serving(name, command) as url:
+def run(name: str, command: list, bodies: list[dict]) -> Result:
+    with serving(name, [*command, "--device", "cpu", "--dtype", DTYPE]) as url:
         result = asyncio.run(measure(url, bodies))
         print(f"{name}: {result}", flush=True)
-    return result.rate
+    return result
 
 
-def installed_peer(environment: Path) -> Path:
-    """The peer gets the releases of torch and transformers that the engine runs on."""
-    program = environment / "bin" / "transformers"
-    if not program.exists():
-        packages = [
-            f"transformers[serving]=={version('transformers')}",
-            f"torch=={torch.__version__.split('+')[0]}",
-        ]
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run(
-            [environment / "bin" / "pip", "install", "--quiet", "--no-compile", *packages], check=True
-        )
-    return program
+def transformers_serve(model: str, bodies: list[dict], *flags: str) -> Result:
+    """With the releases of torch and transformers that the engine runs on."""
+    programs = peer("transformers", f"transformers[serving]=={version('transformers')}", TORCH)
+    return run("transformers serve", [programs / "transformers", "serve", model, *flags], bodies)
 
 
-def hardware() -> str:
-    processor = torch.cpu.get_capabilities().get("cpu_name", platform.machine())
-    return (
-        f"{processor}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
-        f"{platform.system()}; torch {torch.__version__}, transformers {version('transformers')}"
-    )
+def openvino(model: str, bodies: list[dict]) -> Result:
+    """In its own process, with no HTTP. It does not tell how many tokens it found cached."""
+    programs = peer("openvino", "openvino-genai", "optimum-intel[openvino]", TORCH)
+    # Left in, this package reports usage.
+    subprocess.run([programs / "pip", "uninstall", "-qqy", "openvino-telemetry", "nncf"], check=True)
+    exported = PEERS / f"openvino-{Path(model).name}"
+    if not (exported / "openvino_detokenizer.xml").exists():
+        export = ["export", "openvino", "--model", model, "--weight-format", "fp16", exported]
+        subprocess.run([programs / "optimum-cli", *export, "--task", "text-generation-with-past"], check=True)
+    with tempfile.NamedTemporaryFile("w") as file:
+        json.dump(bodies, file)
+        file.flush()
+        script, cache = Path(__file__).with_name("openvino_peer.py"), "bf16" if DTYPE == "bfloat16" else "f32"
+        output = subprocess.check_output([programs / "python", script, exported, file.name, cache])
+    seconds, usages = json.loads(output.splitlines()[-1])
+    print(f"OpenVINO GenAI: {(result := Result(len(bodies) / seconds, usages))}", flush=True)
+    return result
+
+
+PEER_RUNS = {
+    "transformers": transformers_serve,
+    "transformers-batching": lambda model, bodies: transformers_serve(model, bodies, "--continuous-batching"),
+    "openvino": openvino,
+}
+
+
+def matmul_limit(model: str, usages: list[dict]) -> float:
+    """Prompts a second, if the layers' products for uncached tokens were all the work."""
+    config = AutoConfig.from_pretrained(model)
+    with torch.device("meta"):
+        weights = AutoModel.from_config(config).num_parameters(exclude_embeddings=True)
+    shapes = (2048, config.hidden_size), (config.hidden_size, config.intermediate_size)
+    left, right = (torch.randn(shape).to(getattr(torch, DTYPE)) for shape in shapes)
+    seconds = min(timeit.repeat(lambda: left @ right, number=3, repeat=10)) / 3
+    flops = 2 * len(left) * right.numel() / seconds
+    tokens = sum(each["total_tokens"] - each["prompt_tokens_details"]["cached_tokens"] for each in usages)
+    print(f"torch multiplies at {flops / 1e9:.0f} GFLOP/s")
+    return flops / (2 * weights * tokens / len(usages))
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
 @click.option("--data", default="snips")
-@click.option("--prompts", type=click.IntRange(min=1), default=96)
+@click.option("--prompts", type=click.IntRange(min=1), default=48)
 @click.option(
-    "--decoding",
-    type=click.Choice(["free", "grammar", "grounded"]),
-    default="free",
-    help="The peer runs only with free.",
+    "--decoding", "decodings", type=click.Choice(["grammar", "grounded"]), multiple=True, help="Beside free."
 )
+@click.option("--peer", "peers", type=click.Choice(list(PEER_RUNS)), multiple=True)
 @click.option("--url", help="Measure this server, ending in /v1, and start none.")
-@click.option("--peer/--no-peer", default=True)
-@click.option("--peer-env", type=Path, default=PEER_ENVIRONMENT, help="Made if it is missing.")
-@click.option("--peer-batching", is_flag=True, help="Give the peer --continuous-batching.")
 def main(
-    model: str,
-    data: str,
-    prompts: int,
-    decoding: str,
-    url: str | None,
-    peer: bool,
-    peer_env: Path,
-    peer_batching: bool,
+    model: str, data: str, prompts: int, decodings: list[str], peers: list[str], url: str | None
 ) -> None:
-    bodies = request_bodies(data, prompts, model, decoding)
-    print(f"{model}, {len(bodies)} {data} dev prompts, {decoding}\nThis machine: {hardware()}", flush=True)
+    bodies = request_bodies(data, prompts, model, "free")
+    print(f"{model}, {len(bodies)} {data} dev prompts\nThis machine: {hardware()}, {DTYPE}", flush=True)
     if url:
         print(f"{url}: {asyncio.run(measure(url.rstrip('/'), bodies))}")
         return
-    settings = ["--device", "cpu", "--dtype", "bfloat16" if has_fast_bfloat16() else "float32"]
-    ours = run("local engine", [sys.executable, "-m", "slotbench.server.engine", model, *settings], bodies)
-    if peer and decoding == "free":
-        command = [str(installed_peer(peer_env)), "serve", model, *settings]
-        theirs = run("transformers serve", command + ["--continuous-batching"] * peer_batching, bodies)
-        print(f"Ratio: {ours / theirs:.1f}")
+    engine = [sys.executable, "-m", "slotbench.server.engine", model]
+    ours = run("local engine", engine, bodies)
+    print(f"Share of the matmul limit: {ours.rate / matmul_limit(model, ours.usages):.0%}")
+    for decoding in decodings:
+        held = run(f"local engine, {decoding}", engine, request_bodies(data, prompts, model, decoding))
+        print(f"Time against free: {ours.rate / held.rate - 1:+.0%}")
+    for name in peers:
+        print(f"Ratio to {name}: {ours.rate / PEER_RUNS[name](model, bodies).rate:.2f}")
 
 
 if __name__ == "__main__":

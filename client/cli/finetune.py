@@ -1,6 +1,7 @@
 """`client finetune`"""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -67,6 +68,8 @@ def finetune(out: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
     from ..finetuning import grids
     from ..progress import say
 
+    # Threads that spin while they wait are ruinous beside other busy processes. Torch reads this on import.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     tunings = _tunings(flags)
     if dry_run:
         _print_plan(tunings, out, as_json)

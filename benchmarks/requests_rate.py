@@ -1,0 +1,162 @@
+"""Time whole client processes against a server with no model: slotbench, lm-eval and Inspect.
+
+    SLOTBENCH_DATA=FOLDER python benchmarks/requests_rate.py [peers] [slots] [scaling] [help]
+
+slotbench reads SNIPS, retrieves, stores, scores and writes its report.
+The peers get its prompts ready made.
+"""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from statistics import median
+from urllib.request import ProxyHandler, build_opener
+
+import click
+from harness import CLIENT, hardware, peer, timed, write_corpus
+
+from slotbench.client import Recipe, load_corpus
+from slotbench.client.prompts import Prompter
+from slotbench.client.target import Target
+from slotbench.grammars import FORMATS
+from slotbench.server.address import free_port
+
+CONCURRENCY = 256
+SNIPS = ("--data", "snips", "--split", "train")
+OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+    "OPENAI_API_KEY": "none",
+    "NO_PROXY": "127.0.0.1",
+}
+LM_EVAL_TASK = """
+task: slots
+dataset_path: json
+dataset_kwargs: {data_files: {test: prompts.jsonl}}
+test_split: test
+output_type: generate_until
+doc_to_text: prompt
+doc_to_target: target
+generation_kwargs: {until: [], max_gen_toks: 512, temperature: 0}
+metric_list: [{metric: exact_match}]
+"""
+INSPECT_TASK = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import json_dataset
+from inspect_ai.scorer import exact
+
+@task
+def slots():
+    return Task(dataset=json_dataset("prompts.jsonl"), scorer=exact())
+"""
+
+
+@contextmanager
+def instant_server(delay=0):
+    """Yields its URL, and a function that gives what it has seen since the last call."""
+    root = f"http://127.0.0.1:{(port := free_port('127.0.0.1', None))}"
+    command = [sys.executable, Path(__file__).with_name("instant_server.py"), str(port), str(delay)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONUNBUFFERED": "1"}
+    ) as server:
+        server.stdout.readline()
+        try:
+            yield f"{root}/v1", lambda: json.load(build_opener(ProxyHandler({})).open(f"{root}/stats"))
+        finally:
+            server.kill()
+
+
+def ours(url, sentences, *data, **options):
+    with tempfile.TemporaryDirectory() as out:
+        return timed(CLIENT, "evaluate", *data, "--limit", sentences, "--url", url, "--out", out, **options)
+
+
+def rate(name, timing, seen):
+    per_second = seen["requests"] / timing.seconds
+    click.echo(
+        f"{name}: {seen['requests']:,} requests of {seen['bytes']:,} bytes; {timing}; {per_second:,.0f}/s"
+    )
+    return per_second
+
+
+def write_prompts(path, sentences):
+    target = Target(load_corpus("snips"), "train", 0, sentences)
+    with path.open("w") as file:
+        for name in ("json", "kv", "xml"):
+            prompter = Prompter(Recipe(format=name), FORMATS[name], target.pool.labels, "slots")
+            for sentence in map(target.sentences.__getitem__, target.sample):
+                [turns] = prompter.prompts(sentence.text, target.pool.examples(sentence.text, Recipe()))
+                joined, [answer] = "\n".join(turn["content"] for turn in turns), prompter.answers(sentence)
+                print(json.dumps({"input": turns, "prompt": joined, "target": answer}), file=file)
+
+
+def lm_eval(url, folder):
+    (folder / "slots.yaml").write_text(LM_EVAL_TASK)
+    model = f"model=instant,base_url={url}/chat/completions,num_concurrent={CONCURRENCY}"
+    command = ["--model", "local-chat-completions", "--model_args", model, "--apply_chat_template"]
+    command += ["--include_path", ".", "--tasks", "slots", "--log_samples", "--output_path", "out"]
+    program = peer("lm-eval", "lm-eval[api]==0.4.13") / "lm_eval"
+    return timed(program, *command, cwd=folder, env=os.environ | OFFLINE | {"HF_HOME": str(folder)})
+
+
+def inspect(url, folder):
+    (folder / "slots.py").write_text(INSPECT_TASK)
+    command = ["eval", "slots.py", "--model", "openai-api/openai/instant", "--model-base-url", url]
+    command += ["--max-connections", CONCURRENCY, "--display", "none", "--no-log-realtime"]
+    program = peer("inspect", "inspect-ai==0.3.298", "openai") / "inspect"
+    return timed(program, *command, cwd=folder, env=os.environ | OFFLINE)
+
+
+def peers():
+    with instant_server() as (url, seen):
+        for name, run, sentences in (("lm-eval", lm_eval, 4200), ("Inspect", inspect, 700)):
+            with tempfile.TemporaryDirectory() as folder:
+                write_prompts(Path(folder, "prompts.jsonl"), sentences)
+                theirs = rate(name, run(url, Path(folder)), seen())
+            click.echo(f"Ratio: {rate('slotbench', ours(url, sentences, *SNIPS), seen()) / theirs:.1f}")
+
+
+def slots():
+    def drain():
+        with suppress(OSError):
+            while os.read(reader, 65536):
+                pass
+
+    # A terminal, so that the progress bar is drawn.
+    reader, terminal = pty.openpty()
+    threading.Thread(target=drain, daemon=True).start()
+    with instant_server(0.2) as (url, seen):
+        ours(url, 4200, *SNIPS, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+        click.echo(f"Slots kept busy with 200 ms replies: {seen()['in_flight'] / CONCURRENCY:.1%}")
+
+
+def scaling():
+    with instant_server() as (url, seen), tempfile.TemporaryDirectory() as folder:
+        corpus = write_corpus(Path(folder, "corpus"), train=13_000, dev=10, test=42_000)
+        for sentences in (4200, 42_000):
+            rate("slotbench", ours(url, sentences, "--data", corpus), seen())
+
+
+def help_time():
+    click.echo(f"client --help: {median(timed(CLIENT, '--help').seconds for _ in range(9)):.2f} s")
+
+
+PARTS = {"peers": peers, "slots": slots, "scaling": scaling, "help": help_time}
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+def main(parts):
+    click.echo(hardware())
+    for name in parts or PARTS:
+        PARTS[name]()
+
+
+if __name__ == "__main__":
+    main()
