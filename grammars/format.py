@@ -77,9 +77,15 @@ def _spellings(labels: tuple[str, ...]) -> dict[str, str]:
     return {label.lower(): label for label in labels} | {label: label for label in labels}
 
 
+def _opens_with_a_value(reply: str, labels: tuple[str, ...]) -> bool:
+    """`<think>: tag` is a mention, in a format that puts the value first."""
+    line = reply.partition("\n")[0]
+    return "</think>" not in line and any(line.endswith(f": {label}") for label in labels)
+
+
 def _answer(reply: str, labels: tuple[str, ...]) -> str:
     """The reply without its think block and code fence."""
-    if "think>" in reply and "think" not in labels:
+    if "think>" in reply and "think" not in labels and not _opens_with_a_value(reply, labels):
         reply = _THINKING.sub("", reply, count=1)
     if "```" in reply and (fenced := _FENCED.search(reply)):
         return fenced[1]

@@ -29,7 +29,7 @@ _PROGRAM = (
 
 def set_up() -> None:
     if not os.environ.get(_ENVIRONMENT_VARIABLE):
-        install_once(_environment(), f"sglang-router=={VERSION}", f"sglang-router {VERSION}", "150 MB")
+        install_once(_environment(), f"sglang-router=={VERSION}", "sglang-router", "150 MB")
     elif not (_environment() / "bin/python").exists():
         raise ServeError(f"{_environment()} is not a Python environment with sglang-router in it.")
 
@@ -42,7 +42,7 @@ def router_command(settings: ServerSettings) -> list[str]:
         # Its metrics would otherwise be open to the network, on a port that two routers cannot share.
         "--prometheus-host": "127.0.0.1",
         "--prometheus-port": free_port("127.0.0.1", None),
-        "--health-check-interval-secs": 10,
+        "--health-check-interval-secs": 3,
         # SGLang answers /health only after it has generated a token.
         "--health-check-timeout-secs": 30,
         # The client tells a long queue from a stall.
@@ -51,7 +51,8 @@ def router_command(settings: ServerSettings) -> list[str]:
         "--log-level": "warn",
     }
     words = [str(word) for option in options.items() for word in option]
-    return [str(_environment() / "bin/python"), "-P", "-c", _PROGRAM, *words]
+    # The breaker counts a 400 as a failure, so a few over-long prompts would shut a sound worker out.
+    return [str(_environment() / "bin/python"), "-P", "-c", _PROGRAM, *words, "--disable-circuit-breaker"]
 
 
 class Router:

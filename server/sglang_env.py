@@ -39,7 +39,7 @@ def cuda_major(settings: ServerSettings) -> int | None:
 def set_up(settings: ServerSettings) -> None:
     """Installs SGLang on first use. An environment that the user points to is never changed."""
     if not _users_environment(settings):
-        install_once(environment(settings), f"sglang=={_VERSION}", f"SGLang {_VERSION}", "several GB")
+        install_once(environment(settings), f"sglang=={_VERSION}", "SGLang", "several GB")
 
 
 def _users_environment(settings: ServerSettings) -> Path | None:

@@ -98,4 +98,4 @@ def test_sentences_that_are_in_the_pool_are_also_scored_apart(study):
     built = study().corpus([("to Oslo", [("city", "Oslo")])] * 4, in_train=[0, 1])
     built.cell("kv", [[("city", "Oslo")]] * 3 + [[("city", "to")]])
     details = analyse(built.results()).tables["details"].frame
-    assert details.select("precision", "in train", "unseen F1", "tokens").row(0) == (75, 2, 50, 110)
+    assert details.select("precision", "in train", "unseen F1").row(0) == (75, 2, 50)

@@ -91,6 +91,9 @@ def test_the_real_router_carries_on_when_a_worker_is_killed(
         "--out",
         "run",
     )
+    # The model's context is so short that it refuses some of these, which must not count against a worker.
+    Path("short.txt").write_text("word " * 38)
+    flags += ("--template", "short.txt")
     idle = sum(each.cpu_times().user for each in engines)
     running = client_process("evaluate", *flags, "--concurrency", 8, "--json")
     eventually(lambda: sum(each.cpu_times().user for each in engines) > idle + 0.5)
@@ -98,6 +101,7 @@ def test_the_real_router_carries_on_when_a_worker_is_killed(
     assert running.poll() is None
     report = json.loads(running.communicate(timeout=120)[0])
     assert (report["complete"], report["usage"][0]["requests"]) == (True, 450)
+    assert 0 < report["cells"][0]["rejected"] < 50
     assert "engine:local|weight_version:folder-" in report["cells"][0]["signature"]
 
     joined = serve_sh(tiny_t5, "--join", url)

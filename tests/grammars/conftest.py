@@ -37,10 +37,17 @@ class Language:
                 unfinished.append((branch, written + bytes([byte])))
         return found
 
-    def draw(self, random):
-        """A random reply, which favours punctuation as the likeliest to confuse a parser."""
+    def draw(self, random, ending):
+        """A random reply, which favours punctuation as the likeliest to confuse a parser.
+
+        Chance alone would hardly ever spell what ends a value, so `ending` is tried now and then.
+        """
         matcher, written = self._start.deep_copy(), bytearray()
         while not (matcher.is_accepting() and (matcher.is_stopped() or random.random() < 0.1)):
+            if ending and random.random() < 0.1 and matcher.validate_tokens(list(ending)) == len(ending):
+                written += ending
+                matcher.consume_tokens(list(ending))
+                continue
             following = _next_bytes(matcher)
             weights = [40 if byte in b' \n"\\<&:' else 1 if byte < 128 else 0.1 for byte in following]
             written += bytes(random.choices(following, weights))

@@ -42,7 +42,7 @@ def test_a_value_that_is_not_in_the_sentence_gets_no_offset(value):
         ("in der ", "Großen Straße", "GROSSEN STRASSE"),
         ("👩‍🚀 ", "Ana Rodri\u0301guez", "ana rodríguez"),
         ("στην ", "ΟΔΟΣ", "οδος"),
-        ("to ", "İzmir", "İZMİR"),
+        ("to ", "İzmir", "İZMIR"),
         ("to\u00a0", "New \n York", "new york"),
         ("明日は", "東京", "東京"),
         ("मैं ", "दिल्ली", "दिल्ली"),

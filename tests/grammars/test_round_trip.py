@@ -88,7 +88,7 @@ def test_llguidance_reads_the_gbnf_alike(format, language):
 def test_whatever_the_grammar_allows_is_valid(format, verdicts, language):
     allowed, seeded = language(syntax_grammar(format, LABELS).gbnf), random.Random(0)
     for _ in range(60):
-        reply = allowed.draw(seeded)
+        reply = allowed.draw(seeded, format.sides(seeded.choice(LABELS))[1].encode())
         assert verdicts(reply) == {True}
         assert format.is_valid(reply, LABELS)
 
