@@ -30,7 +30,7 @@ def floor_answer(text: str, examples: Sequence[Sentence], floor: Recipe, pool: P
     return Reply(FORMATS[FLOOR_FORMAT].render(mentions))
 
 
-def copy_from_examples(text: str, examples: Sequence[Sentence], *, nested: bool = False) -> list[Mention]:
+def copy_from_examples(text: str, examples: Sequence[Sentence], *, nested: bool = False) -> Sequence[Mention]:
     """A value takes its label from the nearest example that has it. Longer values win where spans overlap."""
     placer = Placer(text)
     labels: dict[tuple[int, int], str] = {}

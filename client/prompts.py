@@ -1,6 +1,7 @@
 """The messages for one sentence: the task, the examples as chat turns, and the sentence."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from string import Template
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ from .template import DEFAULT_TEMPLATE, split_template
 if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionMessageParam as Message
 
+# An example is shown in many prompts, and in several formats.
+_EXAMPLES_KEPT = 1 << 14
 _WORDING = {
     "slots": {"task": "slot filling", "things": "slots"},
     "entities": {"task": "named entity recognition", "things": "named entities"},
@@ -36,6 +39,7 @@ class Prompter:
         else:
             listed = " " + ", ".join(labels)
         self._fields = {"labels": listed, "layout": format.instruction, **_WORDING[task]}
+        self._exchange = lru_cache(_EXAMPLES_KEPT)(self._write_exchange)
         self._system = "" if recipe.tuned else system.substitute(self._fields)
 
     def prompts(self, text: str, examples: Sequence[Sentence]) -> "list[list[Message]]":
@@ -54,10 +58,13 @@ class Prompter:
     def _messages(self, text: str, examples: Sequence[Sentence], label: str | None) -> "list[Message]":
         messages: list[Message] = [{"role": "system", "content": self._system}] if self._system else []
         for example in examples:
-            messages.append(self._user_turn(example.text, label))
-            messages.append({"role": "assistant", "content": self._answer(example, label)})
+            messages += self._exchange(example, label)
         messages.append(self._user_turn(text, label))
         return messages
+
+    def _write_exchange(self, example: Sentence, label: str | None) -> "tuple[Message, Message]":
+        answer: Message = {"role": "assistant", "content": self._answer(example, label)}
+        return self._user_turn(example.text, label), answer
 
     def _user_turn(self, text: str, label: str | None) -> "Message":
         if label is not None:
@@ -79,5 +86,6 @@ def label_wording(labels: Sequence[str], overrides: Mapping[str, str]) -> dict[s
     return wording
 
 
-def mentions_of(sentence: Sentence) -> list[Mention]:
+@lru_cache(_EXAMPLES_KEPT)
+def mentions_of(sentence: Sentence) -> Sequence[Mention]:
     return [Mention(span.label, single_spaced(sentence.value(span))) for span in sentence.spans]

@@ -48,8 +48,7 @@ class Format(ABC):
         """Whether the answer holds this format's syntax and nothing else."""
 
     def sides(self, label: str) -> tuple[str, str]:
-        written = self.escape(label)
-        return self.before_value.replace("LABEL", written), self.after_value.replace("LABEL", written)
+        return _sides(self, label)
 
     def render(self, mentions: Sequence[Mention]) -> str:
         items = [self.escape(single_spaced(value)).join(self.sides(label)) for label, value in mentions]
@@ -70,6 +69,12 @@ class Format(ABC):
         labels = tuple(labels)
         answer = _answer(reply, labels).strip(BLANKS)
         return answer == self.empty or self.is_well_formed(answer, labels)
+
+
+@lru_cache(maxsize=4096)
+def _sides(format: Format, label: str) -> tuple[str, str]:
+    written = format.escape(label)
+    return format.before_value.replace("LABEL", written), format.after_value.replace("LABEL", written)
 
 
 @lru_cache(maxsize=64)

@@ -1,5 +1,6 @@
 """The `client` command. Its modules import the library only once a command runs, so that --help is quick."""
 
+import gc
 from typing import Any
 
 import click
@@ -39,3 +40,5 @@ def main() -> None:
 
     Exit status: 0 complete; 1 incomplete, and the same command resumes it; 2 bad usage or input.
     """
+    # With a corpus in memory, each full collection would hold the requests up for a tenth of a second.
+    gc.set_threshold(50_000, 20, 100)

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 import zlib
 from collections.abc import Coroutine, Iterable, Mapping
 from dataclasses import asdict
@@ -16,7 +17,9 @@ from ..sentence import Corpus, Sentence, Span
 from ..wire.messages import Reply
 from .records import Cell, ModelRecord
 
-_SECONDS_BETWEEN_COMMITS = 0.2
+# A commit holds up the requests, so a slow disk gets fewer of them.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 1.0
+_SHARE_SPENT_COMMITTING = 0.005
 _REPLY = "text, outcome, prompt_tokens, cached_tokens, completion_tokens, seconds"
 ANSWER_COLUMNS = ("sentence", "settled", *_REPLY.split(", "))
 _ANSWERS_OF_A_CELL = (
@@ -36,12 +39,15 @@ class Store:
         self._database.commit()
 
     async def committing(self, work: Coroutine[Any, Any, None]) -> None:
-        """Runs the work, and commits what it adds several times a second."""
-        task = asyncio.create_task(work)
+        """Runs the work, and commits what it adds at least once a second."""
+        task, pause = asyncio.create_task(work), _SHORTEST_PAUSE
         try:
             while not task.done():
-                await asyncio.wait([task], timeout=_SECONDS_BETWEEN_COMMITS)
+                await asyncio.wait([task], timeout=pause)
+                began = time.monotonic()
                 self.commit()
+                affordable = (time.monotonic() - began) / _SHARE_SPENT_COMMITTING
+                pause = min(max(affordable, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         finally:
             task.cancel()
             await asyncio.wait([task])
