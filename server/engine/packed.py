@@ -1,7 +1,6 @@
 """The fast backend: continuous batching, with every pass's tokens packed into one row."""
 
 import logging
-import threading
 from dataclasses import replace
 
 import torch
@@ -11,6 +10,7 @@ from transformers import AttentionInterface, PreTrainedConfig
 from . import cpu
 from .attention import PackedAttention, Span, current_pass, packed_attention
 from .generation import Generation
+from .lanes import Lanes
 from .model import Model
 from .scheduler import Scheduler, Sequence, Step
 
@@ -49,9 +49,7 @@ def obstacle(model: Model) -> str | None:
     return None
 
 
-class PackedBackend:
-    """Lanes are threads that each take a batch from the one scheduler, run it and hand it back."""
-
+class PackedBackend(Lanes):
     def __init__(self, model: Model, memory_bytes: int, threads: int) -> None:
         network = model.network
         self._store = _allocate_store(network.config, memory_bytes, network.dtype, network.device)
@@ -64,26 +62,13 @@ class PackedBackend:
         if on_cpu and network.dtype == torch.bfloat16 and cpu.has_fast_bfloat16():
             cpu.prepack(network)
         self._scheduler = Scheduler(capacity, CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
-        self._changed = threading.Condition()
-        self._closed = False
-        lanes, threads_each = cpu.split_threads(threads) if on_cpu else (1, threads)
-        torch.set_num_threads(threads_each)
-        self._lanes = [threading.Thread(target=self._work, daemon=True) for _ in range(lanes)]
-        for lane in self._lanes:
-            lane.start()
+        super().__init__(model.network.device, threads)
 
     def submit(self, generation: Generation) -> None:
         sequence = Sequence(generation, generation.draft())
         with self._changed:
             self._scheduler.add(sequence)
             self._changed.notify()
-
-    def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-        for lane in self._lanes:
-            lane.join()
 
     def _work(self) -> None:
         while batch := self._wait_for_batch():

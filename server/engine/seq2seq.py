@@ -1,7 +1,6 @@
 """The backend for encoder-decoder models. A batch is encoded once, and shrinks as its replies end."""
 
 import logging
-import threading
 
 import numpy as np
 import torch
@@ -9,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from . import cpu
 from .generation import Generation
+from .lanes import Lanes
 from .model import Model
 
 CPU_BATCH_TOKENS = 2048
@@ -19,7 +18,7 @@ GPU_BATCH_TOKENS = 16384
 GATHERING_SECONDS = 0.005
 
 
-class Seq2SeqBackend:
+class Seq2SeqBackend(Lanes):
     def __init__(self, model: Model, threads: int) -> None:
         self.model = model
         settings = model.network.generation_config
@@ -28,25 +27,12 @@ class Seq2SeqBackend:
         on_cpu = model.network.device.type == "cpu"
         self._batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
         self._waiting: list[Generation] = []
-        self._changed = threading.Condition()
-        self._closed = False
-        lanes, threads_each = cpu.split_threads(threads) if on_cpu else (1, threads)
-        torch.set_num_threads(threads_each)
-        self._lanes = [threading.Thread(target=self._work, daemon=True) for _ in range(lanes)]
-        for lane in self._lanes:
-            lane.start()
+        super().__init__(model.network.device, threads)
 
     def submit(self, generation: Generation) -> None:
         with self._changed:
             self._waiting.append(generation)
             self._changed.notify()
-
-    def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-        for lane in self._lanes:
-            lane.join()
 
     def _work(self) -> None:
         while batch := self._wait_for_batch():

@@ -1,0 +1,41 @@
+"""Count the prompt tokens that a server must compute on a whole test split, in each order of the examples.
+
+It needs only the tokenizer, and takes a prefix cache that never evicts.
+"""
+
+from itertools import pairwise
+from os.path import commonprefix
+
+import click
+from transformers import AutoTokenizer
+
+from slotbench.client import Recipe, load_corpus
+from slotbench.client.prompts import Prompter
+from slotbench.client.target import Target
+from slotbench.grammars import FORMATS
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.argument("corpora", nargs=-1, required=True)
+@click.option("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+def main(corpora, model):
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    for name in corpora:
+        target = Target(load_corpus(name), "test", 0)
+        texts = [sentence.text for sentence in target.sentences]
+        usual = [target.pool.examples(text, Recipe()) for text in texts]
+        for order, examples in (("nearest-last", usual), ("shared", target.shared_examples(Recipe()))):
+            prompter = Prompter(
+                Recipe(shot_order=order), FORMATS["kv"], target.pool.labels, target.corpus.task
+            )
+            chats = [prompter.prompts(*pair)[0] for pair in zip(texts, examples, strict=True)]
+            prompts = sorted(tokenizer.apply_chat_template(chats, add_generation_prompt=True).input_ids)
+            total = sum(map(len, prompts))
+            fresh = total - sum(len(commonprefix(pair)) for pair in pairwise(prompts))
+            click.echo(
+                f"{name}, {order}: {total / len(texts):.0f} tokens a prompt, {fresh / len(texts):.0f} computed"
+            )
+
+
+if __name__ == "__main__":
+    main()
