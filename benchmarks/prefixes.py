@@ -4,7 +4,6 @@ It needs only the tokenizer, and takes a prefix cache that never evicts.
 """
 
 from itertools import pairwise
-from os.path import commonprefix
 
 import click
 from transformers import AutoTokenizer
@@ -13,6 +12,10 @@ from slotbench.client import Recipe, load_corpus
 from slotbench.client.prompts import Prompter
 from slotbench.client.target import Target
 from slotbench.grammars import FORMATS
+
+
+def shared_length(left, right):
+    return next((at for at, (a, b) in enumerate(zip(left, right, strict=False)) if a != b), len(left))
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -31,10 +34,8 @@ def main(corpora, model):
             chats = [prompter.prompts(*pair)[0] for pair in zip(texts, examples, strict=True)]
             prompts = sorted(tokenizer.apply_chat_template(chats, add_generation_prompt=True).input_ids)
             total = sum(map(len, prompts))
-            fresh = total - sum(len(commonprefix(pair)) for pair in pairwise(prompts))
-            click.echo(
-                f"{name}, {order}: {total / len(texts):.0f} tokens a prompt, {fresh / len(texts):.0f} computed"
-            )
+            fresh = total - sum(shared_length(*pair) for pair in pairwise(prompts))
+            click.echo(f"{name}, {order}: {total / len(texts):.0f} tokens, {fresh / len(texts):.0f} computed")
 
 
 if __name__ == "__main__":

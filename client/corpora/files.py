@@ -141,9 +141,11 @@ def open_input(path: str | Path, encoding: str = "utf-8") -> Iterator[InputFile]
     path = Path(path)
     with ExitStack() as stack:
         try:
-            raw = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+            # Below stdin's buffer, whose lock a thread that waits for input would hold when Python exits.
+            stdin = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer) if str(path) == "-" else None
+            raw = stdin or stack.enter_context(path.open("rb", buffering=0))
             outer: io.BufferedReader = io.BufferedReader(
-                cast(io.RawIOBase, _Borrowed(cast(io.BufferedIOBase, raw)))
+                cast(io.RawIOBase, _Borrowed(cast(io.RawIOBase, raw)))
             )
             binary = _decompressed(outer, path, stack)
             binary.peek(1)
@@ -159,16 +161,14 @@ def open_input(path: str | Path, encoding: str = "utf-8") -> Iterator[InputFile]
 class _Borrowed(io.RawIOBase):
     """A stream that is not ours to close, and that gives what has arrived without waiting for more."""
 
-    def __init__(self, stream: io.BufferedIOBase) -> None:
+    def __init__(self, stream: io.RawIOBase) -> None:
         self._stream = stream
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: "memoryview") -> int:  # type: ignore[override]
-        chunk = self._stream.read1(len(buffer))
-        buffer[: len(chunk)] = chunk
-        return len(chunk)
+        return self._stream.readinto(buffer)
 
 
 def _decompressed(stream: io.BufferedReader, path: Path, stack: ExitStack) -> io.BufferedReader:

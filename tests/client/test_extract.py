@@ -198,6 +198,15 @@ def test_a_line_is_answered_while_the_pipe_is_still_open(extract, client_process
     assert process.wait(30) == 0
 
 
+def test_a_failure_while_the_pipe_is_still_open_is_one_message(extract, client_process, scripted):
+    scripted.script = lambda body: scripted.error(402, "no credit")
+    process = client_process("extract", "--url", scripted.url, "--labels", "labels.txt", stdin=-1, stderr=-1)
+    process.stdin.write(f"{CALL}\n".encode())
+    process.stdin.flush()
+    assert process.wait(30) == 1
+    assert process.stderr.read().decode().endswith("is spent: no credit\n")
+
+
 def test_conll_reads_back(extract):
     extract("--out", "a.conll", stdin=f'{{"id": "a\\nb", "text": "{WALK}"}}\n{{"text": "{CALL}"}}')
     found = [[(span.label, each.value(span)) for span in each.spans] for each in read_sentences("a.conll")]
