@@ -50,11 +50,10 @@ class Result:
             return f"{sum(counts) / len(self.usages):.0f}"
 
         prompt = mean(usage["prompt_tokens"] for usage in self.usages)
-        cached = mean(
-            (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0 for usage in self.usages
-        )
+        counts = [(usage.get("prompt_tokens_details") or {}).get("cached_tokens") for usage in self.usages]
+        cached = "" if all(count is None for count in counts) else f"{mean(filter(None, counts))} cached, "
         reply = mean(usage["completion_tokens"] for usage in self.usages)
-        return f"{self.rate:.2f} prompts/s; mean tokens: {prompt} prompt, {cached} cached, {reply} reply"
+        return f"{self.rate:.2f} prompts/s; mean tokens: {prompt} prompt, {cached}{reply} reply"
 
 
 def request_bodies(data: str, count: int, model: str, decoding: str) -> list[dict]:
@@ -143,8 +142,10 @@ def transformers_serve(model: str, bodies: list[dict], *flags: str) -> Result:
 def openvino(model: str, bodies: list[dict]) -> Result:
     """In its own process, with no HTTP. It does not tell how many tokens it found cached."""
     programs = peer("openvino", "openvino-genai", "optimum-intel[openvino]", TORCH)
-    # Left in, this package reports usage.
-    subprocess.run([programs / "pip", "uninstall", "-qqy", "openvino-telemetry", "nncf"], check=True)
+    # The first two would report usage, and the last may be built for another torch.
+    subprocess.run(
+        [programs / "pip", "uninstall", "-qqy", "openvino-telemetry", "nncf", "torchvision"], check=True
+    )
     exported = PEERS / f"openvino-{Path(model).name}"
     if not (exported / "openvino_detokenizer.xml").exists():
         export = ["export", "openvino", "--model", model, "--weight-format", "fp16", exported]
