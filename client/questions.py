@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from .digest import digest
 from .progress import Bar
@@ -45,13 +46,17 @@ class Inbox:
             await self._store.committing(session.send(self._requests([()]), self._on_reply))
 
     def _requests(self, blocks: Iterable[Iterable[Question]]) -> Iterator[Request]:
+        ready: Iterator[Request] = iter(())
         for block in blocks:
             for question in block:
                 if self._store.reply(question.key) or self._pursue(question):
                     self._bar.skip()
-            requests, self._unsent = self._unsent, []
+                # Built all at once, a block would leave the server's slots empty meanwhile.
+                yield from islice(ready, 1)
+            yield from ready
             # Prompts with a common prefix become neighbours, as do a prompt's free and constrained forms.
-            yield from sorted(requests, key=lambda request: request.turns)
+            ready, self._unsent = iter(sorted(self._unsent, key=lambda request: request.turns)), []
+        yield from ready
 
     def _pursue(self, question: Question) -> bool:
         """Whether it is now answered. If not, it waits for the last of its missing replies."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import RunInterrupted
 from .connection import Connection
+from .lookahead import Lookahead
 from .messages import PassingFailure, Reply, Request
 from .throttle import Throttle
 from .watchdog import Watchdog
@@ -19,6 +20,8 @@ _LONGEST_PAUSE = 30
 _FAILURES_IN_A_ROW = 8
 # SGLang keeps about 1 MB for each grammar until it is flushed.
 GRAMMARS_PER_FLUSH = 1000
+
+Job = Coroutine[Any, Any, None]
 
 
 @dataclass
@@ -67,8 +70,8 @@ class Sender:
         on_reply: Callable[[Request, Reply], None],
         flush_route: str | None = None,
     ) -> None:
-        """Requests are drawn only as they can be sent. One that never succeeds is passed over."""
-        requests = iter(requests)
+        """Requests are drawn shortly before they can be sent. One that never succeeds is passed over."""
+        requests = Lookahead(requests, self._concurrency)
         self._next = next(requests, None)
         while self._next is not None:
             if not self._affordable(self._next):
@@ -76,7 +79,8 @@ class Sender:
                 raise BudgetSpent(f"Stopped at --token-budget {limit:,.0f}, with {spent:,} tokens spent.")
             grammars: list[bytes] = []
             leg = self._leg(requests, grammars if flush_route else None)
-            await self._patrolled([self._work(leg, on_reply) for _ in range(self._concurrency)])
+            workers = [self._work(leg, on_reply) for _ in range(self._concurrency)]
+            await self._patrolled(workers, requests.fill())
             # Only an idle server can be flushed.
             if flush_route and grammars and not await self._connection.tell_engine(flush_route):
                 self.failed_flushes += 1
@@ -137,13 +141,14 @@ class Sender:
         # A rate limit holds for every request, so all of them wait.
         self._paused_until = max(self._paused_until, time.monotonic() + failure.retry_after)
 
-    async def _patrolled(self, jobs: list[Coroutine[Any, Any, None]]) -> None:
-        """Runs the jobs to their end. The first error, theirs or the watchdog's, stops them all."""
+    async def _patrolled(self, jobs: list[Job], *helpers: Job) -> None:
+        """Runs the jobs to their end, with the watchdog and helpers beside them. An error stops them all."""
         try:
             async with asyncio.TaskGroup() as group:
-                patrol = group.create_task(self._watchdog.patrol())
+                beside = [group.create_task(each) for each in (self._watchdog.patrol(), *helpers)]
                 await asyncio.wait([group.create_task(job) for job in jobs])
-                patrol.cancel()
+                for task in beside:
+                    task.cancel()
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
