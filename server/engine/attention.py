@@ -1,5 +1,6 @@
 """Attention for many sequences laid end to end, over one store of keys and values."""
 
+import math
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -9,12 +10,11 @@ from torch.nn.functional import embedding, scaled_dot_product_attention
 
 # Queries are taken this many at a time: the scores stay in the processor's cache, and most of the masked
 # half of the square is never computed.
-TILE_QUERIES = 96
+TILE_QUERIES = 128
 # Key counts are rounded up to this, since oneDNN compiles a kernel for each shape.
 KEY_MULTIPLE = 32
-# Above this, bfloat16 cannot tell scores 1/8 apart. Some heads of some models reach thousands.
-LARGEST_ROUNDED_SCORE = 32
-SAMPLED_ROWS = 8
+# In bits. Above this, bfloat16 cannot tell scores 1/4 apart. Some heads of some models reach thousands.
+LARGEST_ROUNDED_SCORE = 48
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ class PackedAttention:
             # Only logits read the last layer's output.
             if layer < len(self._store) - 1 or tile.predicts:
                 keys, values = embedding(tile.store_rows, flat_store).unbind()
-                parts[at] = _mix(parts[at], keys, values, self._mask(at, group, window), scale)
+                mask, seen_by_all = self._mask(at, group, window), 0 if window else tile.first_position
+                parts[at] = _mix(parts[at], keys, values, mask, seen_by_all, scale)
         return torch.cat(parts, dim=1).view(key_heads, count, -1).transpose(0, 1).reshape(count, -1, size)
 
     def _mask(self, at: int, group: int, window: int | None) -> Tensor:
@@ -85,12 +86,19 @@ class PackedAttention:
         return self._masks[at, window]
 
 
-def _mix(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+def _mix(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, seen_by_all: int, scale: float
+) -> Tensor:
     if queries.is_cpu and queries.dtype == torch.bfloat16:
-        # Twice as fast as torch's fused kernel, but the scores are rounded to bfloat16.
-        scores = torch.baddbmm(mask, queries, keys.mT, alpha=scale)
-        if scores[:, -SAMPLED_ROWS:].amax(-1).abs().max().item() < LARGEST_ROUNDED_SCORE:
-            return torch.bmm(scores.softmax(-1), values)
+        # Three times as fast as torch's fused kernel, but the scores are rounded to bfloat16.
+        scores = queries.new_empty(*queries.shape[:2], keys.shape[1])
+        scores.baddbmm_(queries, keys.mT, beta=0, alpha=scale * math.log2(math.e))
+        scores[..., seen_by_all:].add_(mask[:, seen_by_all:])
+        # Scores that are small enough to round cannot overflow, so softmax needs no pass for their maximum.
+        totals = scores.exp2_().sum(-1, keepdim=True)
+        least, most = torch.aminmax(totals)
+        if least.item() > 2.0**-LARGEST_ROUNDED_SCORE and most.item() < 2.0**LARGEST_ROUNDED_SCORE:
+            return torch.bmm(scores, values).div_(totals)
     mixed = scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)
     return mixed[0]
 
