@@ -15,11 +15,13 @@ import tempfile
 import time
 import timeit
 import urllib.request
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
 import aiohttp
 import click
@@ -174,7 +176,7 @@ def matmul_limit(model: str, usages: list[dict]) -> float:
         weights = AutoModel.from_config(config).num_parameters(exclude_embeddings=True)
     shapes = (2048, config.hidden_size), (config.hidden_size, config.intermediate_size)
     left, right = (torch.randn(shape).to(getattr(torch, DTYPE)) for shape in shapes)
-    seconds = min(timeit.repeat(lambda: left @ right, number=3, repeat=10)) / 3
+    seconds = median(timeit.repeat(lambda: left @ right, number=20, repeat=15)) / 20
     flops = 2 * len(left) * right.numel() / seconds
     tokens = sum(each["total_tokens"] - each["prompt_tokens_details"]["cached_tokens"] for each in usages)
     print(f"torch multiplies at {flops / 1e9:.0f} GFLOP/s")
@@ -184,14 +186,15 @@ def matmul_limit(model: str, usages: list[dict]) -> float:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
 @click.option("--data", default="snips")
-@click.option("--prompts", type=click.IntRange(min=1), default=48)
+@click.option("--prompts", type=click.IntRange(min=1), default=96)
 @click.option(
     "--decoding", "decodings", type=click.Choice(["grammar", "grounded"]), multiple=True, help="Beside free."
 )
 @click.option("--peer", "peers", type=click.Choice(list(PEER_RUNS)), multiple=True)
+@click.option("--rounds", type=click.IntRange(min=1), default=3, help="Sides take turns, and medians count.")
 @click.option("--url", help="Measure this server, ending in /v1, and start none.")
 def main(
-    model: str, data: str, prompts: int, decodings: list[str], peers: list[str], url: str | None
+    model: str, data: str, prompts: int, decodings: list[str], peers: list[str], rounds: int, url: str | None
 ) -> None:
     bodies = request_bodies(data, prompts, model, "free")
     print(f"{model}, {len(bodies)} {data} dev prompts\nThis machine: {hardware()}, {DTYPE}", flush=True)
@@ -199,13 +202,19 @@ def main(
         print(f"{url}: {asyncio.run(measure(url.rstrip('/'), bodies))}")
         return
     engine = [sys.executable, "-m", "slotbench.server.engine", model]
-    ours = run("local engine", engine, bodies)
-    print(f"Share of the matmul limit: {ours.rate / matmul_limit(model, ours.usages):.0%}")
-    for decoding in decodings:
-        held = run(f"local engine, {decoding}", engine, request_bodies(data, prompts, model, decoding))
-        print(f"Time against free: {ours.rate / held.rate - 1:+.0%}")
-    for name in peers:
-        print(f"Ratio to {name}: {ours.rate / PEER_RUNS[name](model, bodies).rate:.2f}")
+    rates = defaultdict(list)
+    for _ in range(rounds):
+        ours = run("local engine", engine, bodies)
+        rates["free"].append(ours.rate)
+        rates["matmul limit"].append(matmul_limit(model, ours.usages))
+        for name in decodings:
+            held = run(f"local engine, {name}", engine, request_bodies(data, prompts, model, name))
+            rates[name].append(held.rate)
+        for name in peers:
+            rates[name].append(PEER_RUNS[name](model, bodies).rate)
+    for name, own in rates.items():
+        spread, ratio = f"{min(own):.2f} to {max(own):.2f}", median(rates["free"]) / median(own)
+        print(f"{name}: {median(own):.2f} prompts/s ({spread}); free is {ratio:.2f} times that")
 
 
 if __name__ == "__main__":
