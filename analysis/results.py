@@ -79,7 +79,7 @@ PREDICTIONS = pl.Schema(
 
 @dataclass(frozen=True)
 class Results:
-    """Frames with the schemas CELLS, SENTENCES and PREDICTIONS."""
+    """A row for each cell, for each sentence with its gold, and for each of a cell's replies."""
 
     cells: pl.DataFrame
     sentences: pl.DataFrame

@@ -35,6 +35,7 @@ class Score:
     macro_ci: Interval
     sentence_ci: Interval
     labels: pl.DataFrame
+    notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         intervals = {f"{metric}_ci": list(vars(self)[f"{metric}_ci"]) for metric in METRICS}

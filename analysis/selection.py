@@ -114,7 +114,7 @@ def slice_size(dev_size: int, fraction: float = 0.2) -> int:
     return min(dev_size, max(SMALLEST_SLICE, math.ceil(round(dev_size * fraction, 6))))
 
 
-def candidates_of(results: Results, drop_invalid: bool) -> tuple[list[Cell], list[Tally]]:
+def candidates_of(results: Results) -> tuple[list[Cell], list[Tally]]:
     """The cells that may be chosen from. Floors and test cells are never among them."""
     cells = results.cells.filter(pl.col("model").is_not_null(), pl.col("split") != "test")
     if (found := cells.n_unique(["model", "data", "split"])) != 1:
@@ -124,7 +124,7 @@ def candidates_of(results: Results, drop_invalid: bool) -> tuple[list[Cell], lis
     (candidates,) = cells_by_split(Results(cells, results.sentences, results.predictions))
     # Cheapest first, since the first of equal scores wins.
     candidates.sort(key=lambda cell: cell.tokens_per_sentence() or 0)
-    return candidates, [cell.tally(cell.match(drop_invalid).counts()) for cell in candidates]
+    return candidates, [cell.tally(cell.match(drop_invalid=False).counts()) for cell in candidates]
 
 
 def leader(tallies: Sequence[Tally], metric: Metric, strategy: Strategy) -> int:
@@ -138,15 +138,10 @@ def leader(tallies: Sequence[Tally], metric: Metric, strategy: Strategy) -> int:
 
 
 def choose(
-    results: Results,
-    *,
-    metric: Metric = "micro",
-    seed: int = 0,
-    strategy: Strategy = "max-on-dev",
-    drop_invalid: bool = False,
+    results: Results, *, metric: Metric = "micro", seed: int = 0, strategy: Strategy = "max-on-dev"
 ) -> Selection:
     """The best of one model's dev cells on one corpus. For a race, call it once `race_round` gives None."""
-    asked, counted = candidates_of(results, drop_invalid)
+    asked, counted = candidates_of(results)
     cells, tallies = [cell for cell in asked if len(cell.predictions)], list(filter(len, counted))
     if not cells:
         raise ValueError("no candidate has a reply to choose by")

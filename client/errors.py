@@ -2,6 +2,8 @@
 
 
 class SlotbenchError(Exception):
+    """Either of `InputError` and `RunInterrupted`."""
+
     exit_code = 1
 
 

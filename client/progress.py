@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from .corpora.display import printable
+from .printable import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -18,11 +18,6 @@ from .sentence import Sentence, Span
 Labelled = str | Path | Sequence[Sentence]
 
 
-@dataclass(frozen=True, eq=False)
-class NotedScore(Score):
-    notes: tuple[str, ...]
-
-
 def score(
     gold: Labelled,
     pred: Labelled,
@@ -32,7 +27,7 @@ def score(
     reading: ReadOptions = DEFAULTS,
     pred_reading: ReadOptions | None = None,
     seed: int = 0,
-) -> NotedScore:
+) -> Score:
     """Each side is a named corpus, a path or sentences, and both hold the same texts in the same order.
 
     Of a side with splits, `split` is scored: test by default. Texts may differ in white space and case.
@@ -62,7 +57,7 @@ def score(
     )
     if result.gold and result.predicted and not _labels(truths) & _labels(guesses):
         notes.append("The predictions and the gold data have no label in common.")
-    return NotedScore(**vars(result), notes=tuple(notes))
+    return replace(result, notes=tuple(notes))
 
 
 def _entries(

@@ -2,7 +2,8 @@
 
 from typing import get_args
 
-from ..analysis import Strategy, choose, race_round, slice_size
+from ..analysis.race import race_round
+from ..analysis.selection import Strategy, choose, slice_size
 from .bench import Askers, Bench, open_bench
 from .blocking import run_blocking
 from .errors import InputError

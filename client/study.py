@@ -1,4 +1,4 @@
-"""A study: which models are asked about which data, in which ways. Its fields are the commands' flags."""
+"""A study: which models are asked about which data, in which ways."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -54,6 +54,8 @@ class Traffic:
 
 @dataclass(frozen=True, kw_only=True)
 class Study(Traffic):
+    """What to run. Its fields are the flags of `client evaluate`, and a lone value stands for a list."""
+
     data: Sequence[str | Path | Corpus] = ()
     train: Path | None = None
     dev: Path | None = None

@@ -6,6 +6,7 @@ import sys
 import click
 
 from ..corpora import ReadOptions
+from ..printable import printable
 from .read_options import read_options
 
 
@@ -37,7 +38,7 @@ def data(
     corpus = load_as_found(source, reading, seed, split)
     if jsonl:
         for note in corpus.notes:
-            click.echo(display.printable(note), err=True)
+            click.echo(printable(note), err=True)
         sys.stdout.buffer.writelines(native.native_lines(corpus, split))
     elif as_json:
         click.echo(json.dumps(summary.summarise(corpus, split)))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..printable import printable
 from .flags import FILE, QUESTION_FLAGS, SeveralValues, adding, comma_separated, given, json_flag, list_flag
 from .read_options import overridden, read_options
 
@@ -98,7 +99,6 @@ def _tunings(flags: dict[str, Any]) -> "list[Tuning]":
 
 
 def _print_plan(tunings: "Sequence[Tuning]", out: Path, as_json: bool) -> None:
-    from ..corpora.display import printable
     from ..finetuning.grids import plan_jobs
     from ..finetuning.lessons import lessons_for
 

@@ -121,9 +121,6 @@ metric_flag = click.option(
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 labels_flag = click.option("--labels", type=FILE, metavar="FILE", help="Lines of 'label: description'.")
-per_label_flag = click.option(
-    "--per-label", type=int, metavar="M", help="Use a seeded sample of train with M instances of each label."
-)
 QUESTION_FLAGS = [
     click.option(
         "--question",

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..printable import printable
+
 if TYPE_CHECKING:
     from ...analysis import Report
     from ..runs.run import Run
@@ -32,7 +34,6 @@ def print_run(run: "Run", as_json: bool) -> None:
 def print_report(report: "Report", as_object: dict[str, Any] | None, all_tables: bool = False) -> None:
     from rich.console import Console
 
-    from ..corpora.display import printable
     from ..progress import say
 
     for note in report.notes:
@@ -52,7 +53,6 @@ def print_report(report: "Report", as_object: dict[str, Any] | None, all_tables:
 
 
 def print_dry_run(study: "Study", targets: "Sequence[Target]", as_json: bool, caveat: str = "") -> None:
-    from ..corpora.display import printable
     from ..dry_run import dry_run
 
     planned = dry_run(study, targets)

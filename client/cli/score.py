@@ -7,6 +7,7 @@ from typing import Literal
 import click
 
 from ..corpora import ReadOptions
+from ..printable import printable
 from .read_options import read_options
 
 
@@ -41,7 +42,6 @@ def score(
     from rich.console import Console
 
     from .. import scoring
-    from ..corpora.display import printable
 
     pred_reading = replace(reading, label_column=pred_label_column or reading.label_column)
     result = scoring.score(

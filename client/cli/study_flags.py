@@ -17,7 +17,6 @@ from .flags import (
     labels_flag,
     list_flag,
     metric_flag,
-    per_label_flag,
 )
 from .read_options import overridden, read_options
 
@@ -60,7 +59,12 @@ study_flags = adding(
             metavar="NAME",
             help="nearest-last, nearest-first, or shared to save tokens.  [default: nearest-last]",
         ),
-        per_label_flag,
+        click.option(
+            "--per-label",
+            type=int,
+            metavar="M",
+            help="Use a seeded sample of train with M instances of each label.",
+        ),
         click.option(
             "--reuse-valid",
             is_flag=True,

@@ -1,6 +1,5 @@
 """Corpora in the terminal. Users' text goes through `Text`, never through rich's markup."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,16 +9,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ..printable import printable
 from ..sentence import Corpus, Sentence
 
 _SAMPLES = 5
 _SAMPLE_LENGTH = 400
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """With control characters spelled out, so that they cannot drive the terminal."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def catalog(listing: dict[str, Any]) -> RenderableType:

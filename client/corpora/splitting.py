@@ -4,20 +4,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from hashlib import blake2b
 
+from ...grammars.words import folded
 from .entry import Entry
 
 HELD_OUT_SHARE = 0.1
 _ENOUGH_DOCUMENTS = 10
 
 
-def text_key(text: str) -> str:
-    """Equal for texts that differ only in letter case and white space."""
-    return " ".join(text.casefold().split())
-
-
 def carve(train: Sequence[Entry], sizes: Mapping[str, int], seed: int) -> tuple[dict[str, list[Entry]], str]:
     """Splits of about these sizes and what is left as train, each in its first order; and a note of it."""
-    keys = [text_key(entry.sentence.text) for entry in train]
+    keys = [folded(entry.sentence.text) for entry in train]
     documents = [None if entry.document is None else (entry.file, entry.document) for entry in train]
     homes, unit = None, "whole documents"
     if len(set(documents)) >= _ENOUGH_DOCUMENTS:

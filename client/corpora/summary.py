@@ -4,11 +4,11 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
+from ...grammars.words import folded
 from ..sentence import Corpus
 from .catalog import CATALOG
 from .download import data_folders
 from .named import is_present
-from .splitting import text_key
 
 
 def list_corpora() -> dict[str, Any]:
@@ -21,7 +21,7 @@ def list_corpora() -> dict[str, Any]:
 
 
 def summarise(corpus: Corpus, only: str | None = None) -> dict[str, Any]:
-    texts = {split: [text_key(each.text) for each in sentences] for split, sentences in corpus.splits.items()}
+    texts = {split: [folded(each.text) for each in sentences] for split, sentences in corpus.splits.items()}
     distinct = {split: set(keys) for split, keys in texts.items()}
     labels = {
         split: Counter(span.label for sentence in sentences for span in sentence.spans)

@@ -118,9 +118,9 @@ class Extractor(Traffic):
         on_extraction: Callable[[Extraction], None],
         *,
         cache: str | Path | None = None,
-        sentences: int | None = None,
+        total: int | None = None,
     ) -> None:
-        """Hands on each result in order, in constant memory. `sentences` is the progress bar's total."""
+        """Hands on each result in order, in constant memory. `total` sizes the progress bar, in sentences."""
         budget = Budget(self.token_budget or float("inf"))
         with ExitStack() as stack:
             file = Path(cache or Path(stack.enter_context(TemporaryDirectory()), "replies.sqlite"))
@@ -135,7 +135,7 @@ class Extractor(Traffic):
                     recipe = replace(recipe, shot_order=Recipe.shot_order)
                 asker = Asker(recipe, self._pool, self.task, session.bodies)
                 labelling = Labelling(asker, self._pool, store, self.split_over, on_extraction)
-                with progress_bar("Labelling", sentences) as bar:
+                with progress_bar("Labelling", total) as bar:
                     await labelling.run(session, map(_as_document, texts), bar)
                 say(str(session.usage))
 

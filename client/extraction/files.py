@@ -58,7 +58,7 @@ def extract_file(
             stack.enter_context(stack.enter_context(replacing(out)).open("wb")) if out else sys.stdout.buffer
         )
         sink.write(OUTPUTS[output].opening.encode())
-        run_blocking(extractor.stream(documents(), write, cache=cache, sentences=sentences))
+        run_blocking(extractor.stream(documents(), write, cache=cache, total=sentences))
     say("\n".join([*notes, *_summary(counts)]))
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...analysis import Table, seeds_table
+from ...analysis import Table
+from ...analysis.seeds import seeds_table
 from ...server import ServerSettings
 from ...server.checks import check_tunable
 from ..errors import InputError

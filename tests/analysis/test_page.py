@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
-from slotbench.analysis import analyse, choose
+from slotbench.analysis import analyse
 from slotbench.analysis.page import sample
+from slotbench.analysis.selection import choose
 
 CITY, DATE = ("city", "New York"), ("date", "Monday")
 SCRIPT = "</script><script>window.ran = 1</script><!--<img src=x onerror='window.ran = 1'>"

@@ -4,7 +4,9 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from slotbench.analysis import Selection, analyse, choose, race_round, slice_size
+from slotbench.analysis import Selection, analyse
+from slotbench.analysis.race import race_round
+from slotbench.analysis.selection import choose, slice_size
 
 
 def dev_study(study, size=300, **accuracies):

@@ -46,6 +46,14 @@ def test_a_folder_of_splits(write, tmp_path, names):
     assert (sizes(corpus), corpus.notes) == ({"train": 5, "dev": 3, "test": 2}, ())
 
 
+def test_how_accents_are_encoded_does_not_move_a_split(write):
+    def held_out(name):
+        lines = "".join(f"[kind : a] {name} {n}\n" for n in range(50))
+        return words(load_corpus(write("one.txt", lines)), 2)
+
+    assert held_out("caf\u00e9") == held_out("cafe\u0301")
+
+
 def test_shards_are_joined_strays_named_and_rivals_refused(write, tmp_path):
     for name in ("train-1.jsonl", "train-2.jsonl", "dev.jsonl", "test.jsonl", "latest.jsonl"):
         write(name, rows("a", 2))
