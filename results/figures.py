@@ -1,0 +1,50 @@
+"""Find kept cells, and put their scores into words."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from counts import FOLDER, Counted, read
+
+from slotbench.analysis.bootstrap import estimate
+from slotbench.analysis.counts import Metric, Tally, f1, on_shared
+
+
+@cache
+def kept() -> list[Counted]:
+    return [read(path) for path in sorted(FOLDER.glob("*.parquet"))]
+
+
+def matching(**about: object) -> list[Counted]:
+    return [cell for cell in kept() if about.items() <= cell.about.items()]
+
+
+def find(**about: object) -> Counted:
+    [cell] = matching(**about)
+    return cell
+
+
+def floor_of(cell: Counted, decoding: str | None = None) -> Tally:
+    """The copy of its examples or, for `guided`, the guide alone, on the cell's own sentences."""
+    place = {name: cell.about[name] for name in ("data", "split", "examples")}
+    return find(model=None, decoding=decoding, **place).tally.on(cell.tally.sentences)
+
+
+def value(tally: Tally, metric: Metric = "micro") -> float:
+    return float(f1([tally], metric)[0])
+
+
+def score(tally: Tally) -> str:
+    [estimates] = estimate([tally], ["micro"], 0)
+    return "{:.1f} [{:.1f}, {:.1f}]".format(estimates["micro"].value, *estimates["micro"].interval())
+
+
+def gain(tally: Tally, over: Tally) -> str:
+    a, b = (each["micro"] for each in estimate(on_shared([tally, over]), ["micro"], 0))
+    return "{:+z.1f} [{:z.1f}, {:z.1f}]".format((a - b).value, *(a - b).interval())
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[object]], names: int = 1) -> str:
+    """The first `names` columns hold text, and the rest figures."""
+    lines = [f"| {' | '.join(map(str, row))} |" for row in [header, *rows]]
+    lines.insert(1, "|" + "---|" * names + "---:|" * (len(header) - names))
+    return "\n".join(lines)
