@@ -98,7 +98,10 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
         interval_text("ci").alias("95% CI"),
         significance_text(),
     )
-    note = "Paired bootstrap, pair by pair, on the sentences that both sides have."
+    note = (
+        "Paired bootstrap, pair by pair, on the sentences that both sides have. "
+        "The verdict allows for the number of pairs, so it can be stricter."
+    )
     if len(shown) < len(comparisons):
         note += " Pairs that differ in several settings are left to the JSON and the exports."
     return _sectioned(f"Differences in {METRIC_NAMES[metric]}", frame, note)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Mention(NamedTuple):
-    """A label and a value. White space inside the value is single spaces: see `single_spaced`."""
+    """A label and a value. White space inside the value is single spaces."""
 
     label: str
     value: str

@@ -63,7 +63,7 @@ def extract_file(
 
 
 def _summary(counts: Counter[str]) -> Iterator[str]:
-    yield f"{counts['spans']:,} spans in {counts['texts']:,} texts."
+    yield f"Texts: {counts['texts']:,}. Spans: {counts['spans']:,}."
     if counts["unplaced"]:
         yield f"{counts['unplaced']:,} values are not in the text or have an unknown label: see `unplaced`."
     if counts["truncated"]:

@@ -19,9 +19,10 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
 
 
-def test_the_command_reference_is_current():
-    written = runpy.run_path(str(ROOT / "docs/commands.py"))["reference"]()
-    assert (ROOT / "docs/commands.md").read_text() == written, "run: ./run python docs/commands.py"
+@pytest.mark.parametrize("name", ["commands", "python"])
+def test_the_references_are_current(name):
+    written = runpy.run_path(str(ROOT / f"docs/{name}.py"))["reference"]()
+    assert (ROOT / f"docs/{name}.md").read_text() == written, f"run: ./run python docs/{name}.py"
 
 
 def test_every_client_command_that_is_shown_parses():
@@ -47,6 +48,27 @@ def test_the_python_examples_run(scripted, name, capsys):
         exec(example, {})
     assert scripted.asked
     assert capsys.readouterr().out
+
+
+def test_the_example_format_holds_its_own_assertions():
+    [example] = blocks(ROOT / "docs/adding-a-format.md", "python")
+    exec(example, names := {})
+    assert names["reply"] == "city = Oslo"
+
+
+@pytest.mark.parametrize(("name", "printed"), [("data", "label='time'|spans=\\(\\)"), ("serving", "/v1 ")])
+def test_the_examples_that_need_no_running_server_run(name, printed, capsys):
+    [example] = blocks(ROOT / f"docs/{name}.md", "python")
+    exec(example, {})
+    assert re.search(printed, capsys.readouterr().out)
+
+
+def test_the_reports_example_runs(evaluate):
+    evaluate("--limit", 3, "--out", "run-a")
+    [example] = blocks(ROOT / "docs/report.md", "python")
+    exec(example, {})
+    assert Path("report.html").exists()
+    assert Path("out/scores.tex").exists()
 
 
 def test_the_example_files_load():
