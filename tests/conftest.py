@@ -8,6 +8,8 @@ import psutil
 import pytest
 from hypothesis import settings
 
+# Tests run side by side, where torch's threads must not spin while they wait.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
