@@ -16,7 +16,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs/results.md"
 SMALL, MEDIUM, LARGE = (f"SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
 FORMATS = ("json", "kv", "xml")
 BEST = PRESETS["best"]
-STAND_INS = {"wikigold": "wikiner", "massive-fr": "media"}
+STAND_INS = {"slurp-standin": "slurp", "wikigold": "wikiner", "massive-fr": "media"}
 with Path(__file__).with_name("published.csv").open() as file:
     PUBLISHED = {
         (row["model"], row["dataset"], row["format"]): float(row["f1"]) for row in csv.DictReader(file)
@@ -60,7 +60,7 @@ def preset() -> str:
             ),
             **against_floors(best),
         }
-    return by_columns("Whole test set", columns)
+    return by_columns("Test set", columns)
 
 
 def elsewhere() -> str:
@@ -110,7 +110,7 @@ def savings() -> str:
 
 def protocol_runs() -> list[tuple[str, str]]:
     """The models and corpora whose test split has been asked in all three formats."""
-    corpora = ("atis", "snips", "slurp", "conll2003", "e3c", *STAND_INS)
+    corpora = ("atis", "snips", "conll2003", "e3c", *STAND_INS)
     return [
         (model, data)
         for model, data in product((SMALL, MEDIUM, LARGE), corpora)
