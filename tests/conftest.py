@@ -12,6 +12,12 @@ from hypothesis import settings
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+SLOWEST_FILES = ("test_real_servers.py", "test_faults.py", "test_finetune.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow tests go first, so that neither process ends up waiting for the other."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
 
 
 @pytest.fixture(scope="session")
