@@ -38,7 +38,7 @@ def dev_tables(
 ) -> dict[str, Table]:
     rows = [
         {"corpus": choice.data, "oracle": choice.test_f1.max(), "random": choice.test_f1.mean()}
-        | _max_on_dev(choice, metric, seed)
+        | max_on_dev(choice, metric, seed)
         for choice in choices(cells, tallies, metric)
     ]
     if not rows:
@@ -68,7 +68,7 @@ def dev_tables(
     }
 
 
-def _max_on_dev(choice: Choice, metric: Metric, seed: int) -> dict[str, float]:
+def max_on_dev(choice: Choice, metric: Metric, seed: int) -> dict[str, float]:
     """The mean test F1 of the recipe that is best on a slice, by the slice's share of dev."""
     size, score = len(choice.dev[0]), scorer(choice.dev, metric)
     ranks = np.random.default_rng([seed % 2**64, size]).permuted(

@@ -113,6 +113,18 @@ def line(name, rows):
     return f"| {' | '.join(cells)} |"
 
 
+def table(cases, seeds):
+    """The lines of a Markdown table, each as soon as it is known."""
+    yield "| Candidates | Dev | Requests | Race | All of dev | Same budget | Race − all | Race − same |"
+    yield "|---|" + "---:|" * 7
+    everything = []
+    for number, case in enumerate(cases):
+        everything.append(trials(case, number, seeds))
+        yield line(case.name, everything[-1])
+    if len(cases) > 1:
+        yield line("mean", np.vstack(everything))
+
+
 @click.command(help=__doc__)
 @click.option("--run", "folders", multiple=True, type=click.Path(exists=True, path_type=Path), metavar="DIR")
 @click.option("--seeds", type=click.IntRange(2), default=1000, show_default=True)
@@ -131,13 +143,8 @@ def main(folders, seeds, sizes, correlation):
         ]
     elif not (cases := stored_cases(folders)):
         raise click.UsageError("No model has several recipes that are complete on both dev and test.")
-    click.echo("| Candidates | Dev | Requests | Race | All of dev | Same budget | Race − all | Race − same |")
-    click.echo("|---|" + "---:|" * 7)
-    everything = []
-    for number, case in enumerate(cases):
-        everything.append(trials(case, number, seeds))
-        click.echo(line(case.name, everything[-1]))
-    click.echo(line("mean", np.vstack(everything)))
+    for row in table(cases, seeds):
+        click.echo(row)
 
 
 if __name__ == "__main__":

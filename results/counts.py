@@ -1,6 +1,7 @@
 """Keep each complete cell of some run folders as counts for each sentence, with none of its text.
 
-A cell that is already kept is replaced only by one with at least as many sentences.
+Each run's counts go to a folder of its name: replies vary between machines, and a table should compare like
+with like. A cell that is already kept is replaced only by one with at least as many sentences.
 """
 
 import json
@@ -48,8 +49,9 @@ def counts_of(cell: Cell, cleaned: bool) -> pl.DataFrame:
     return summed.join(replies, on="sentence", maintain_order="left").with_columns(cleaned=cleaned)
 
 
-def keep(runs: list[Path], folder: Path = FOLDER) -> list[Path]:
-    results = load_results(runs)
+def keep(run: Path, folder: Path) -> list[Path]:
+    folder.mkdir(exist_ok=True)
+    results = load_results([run])
     report = analyse(results)
     rows = {row["id"]: row for row in pl.concat([report.cells, report.floors]).to_dicts()}
     written = []
@@ -73,13 +75,15 @@ def read(path: Path) -> Counted:
     sentences, labels = frame["sentence"].unique().sort().to_numpy(), label_numbers(frame.drop_nulls())
     tallies = (to_tally(frame.filter(cleaned=each), sentences, labels) for each in (False, True))
     checksums = dict(frame.select("sentence", "checksum").iter_rows())
-    return Counted(json.loads(pl.read_parquet_metadata(path)["cell"]), *tallies, checksums)
+    about = json.loads(pl.read_parquet_metadata(path)["cell"])
+    return Counted(about | {"run": path.parent.name}, *tallies, checksums)
 
 
 @click.command(help=__doc__)
 @click.argument("runs", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 def main(runs):
-    click.echo(f"Kept {len(keep(list(runs)))} cells in {FOLDER}")
+    for run in runs:
+        click.echo(f"Kept {len(keep(run, FOLDER / run.name))} cells in {FOLDER / run.name}")
 
 
 if __name__ == "__main__":

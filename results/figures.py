@@ -7,11 +7,15 @@ from counts import FOLDER, Counted, read
 
 from slotbench.analysis.bootstrap import estimate
 from slotbench.analysis.counts import Metric, Tally, f1, on_shared
+from slotbench.client.recipe import Recipe
+
+SMALL, MEDIUM, LARGE = (f"SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+FORMATS = ("json", "kv", "xml")
 
 
 @cache
 def kept() -> list[Counted]:
-    return [read(path) for path in sorted(FOLDER.glob("*.parquet"))]
+    return [read(path) for path in sorted(FOLDER.glob("*/*.parquet"))]
 
 
 def matching(**about: object) -> list[Counted]:
@@ -23,9 +27,17 @@ def find(**about: object) -> Counted:
     return cell
 
 
+def asked(run: str, data: str, model: str = SMALL, split: str = "test", **recipe) -> Counted:
+    return find(run=run, data=data, model=model, split=split, recipe=Recipe(**recipe).id)
+
+
+def size_of(model: str) -> str:
+    return model.split("-")[1]
+
+
 def floor_of(cell: Counted, decoding: str | None = None) -> Tally:
     """The copy of its examples or, for `guided`, the guide alone, on the cell's own sentences."""
-    place = {name: cell.about[name] for name in ("data", "split", "examples")}
+    place = {name: cell.about[name] for name in ("run", "data", "split", "examples")}
     return find(model=None, decoding=decoding, **place).tally.on(cell.tally.sentences)
 
 

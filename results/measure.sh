@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-ask() { client evaluate --model "HuggingFaceTB/SmolLM2-$1-Instruct" --out runs/prompted "${@:2}"; }
+ask() { client evaluate --model "HuggingFaceTB/SmolLM2-$1-Instruct" --out "$run" "${@:2}"; }
 protocol() { ask "$@" --decoding free,grammar --reuse-valid; }
 tune() { client finetune --out "runs/$1" --model "$2" --data "$3" --per-label "${@:4}"; }
 
@@ -35,7 +35,7 @@ step_360m() { protocol 360M --data snips conll2003 --limit 200; }
 step_1.7b() { protocol 1.7B --data snips --limit 100; }
 step_t5-base() {
   tune t5-base-restaurant google-t5/t5-base mit-restaurant 10
-  client evaluate --data mit-restaurant --model runs/t5-base-restaurant --decoding free,grounded --out runs/t5
+  client evaluate --data mit-restaurant --model runs/t5-base-restaurant --decoding free,grounded --out "$run"
 }
 step_t5-small() {
   tune t5-small-restaurant google-t5/t5-small mit-restaurant 10
@@ -43,13 +43,18 @@ step_t5-small() {
   tune t5-small-conll google-t5/t5-small conll2003 100 --epochs 3
   tune t5-small-transfer runs/t5-small-conll mit-restaurant 10
   tune t5-small-movie google-t5/t5-small mit-movie 10
-  client evaluate --data mit-restaurant --decoding grounded --out runs/t5 \
+  client evaluate --data mit-restaurant --decoding grounded --out "$run" \
     --model runs/t5-small-{restaurant,restaurant-1to1,transfer}
-  client evaluate --data mit-movie --decoding grounded --out runs/t5 --model runs/t5-small-movie
+  client evaluate --data mit-movie --decoding grounded --out "$run" --model runs/t5-small-movie
 }
 
 [ $# -gt 0 ] || set -- preset parts protocol whole conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small
 for step; do
+  case $step in
+    preset | parts) run=runs/preset ;;
+    t5-*) run=runs/t5 ;;
+    *) run=runs/paper ;;
+  esac
   "step_$step"
-  python results/counts.py runs/$([[ $step = t5-* ]] && echo t5 || echo prompted)
+  python results/counts.py "$run"
 done

@@ -30,7 +30,7 @@ def test_counts_give_the_runs_scores_and_hold_no_text(script, scripted, evaluate
     [cell] = evaluate("--formats", "kv").json["cells"]
     assert 0 < cell["micro_f1"] < cell["cleaned_micro_f1"] < 100
     counts, value = script("counts"), script("figures").value
-    [path] = [path for path in counts.keep([Path("run")], tmp_path) if "scripted" in path.name]
+    [path] = [path for path in counts.keep(Path("run"), tmp_path) if "scripted" in path.name]
     kept = counts.read(path)
     for metric in METRICS:
         assert value(kept.tally, metric) == pytest.approx(cell[f"{metric}_f1"])
@@ -40,4 +40,4 @@ def test_counts_give_the_runs_scores_and_hold_no_text(script, scripted, evaluate
     assert texts.width == 1
 
     evaluate("--formats", "kv", "--limit", 5, "--out", "smaller")
-    assert counts.keep([Path("smaller")], tmp_path) == []
+    assert counts.keep(Path("smaller"), tmp_path) == []

@@ -1,0 +1,138 @@
+"""The paper's protocol on test, beside its published figures."""
+
+import csv
+from dataclasses import dataclass
+from itertools import combinations, product
+from pathlib import Path
+
+import numpy as np
+from figures import (
+    FORMATS,
+    LARGE,
+    MEDIUM,
+    SMALL,
+    asked,
+    floor_of,
+    gain,
+    markdown,
+    matching,
+    score,
+    size_of,
+    value,
+)
+
+from slotbench.analysis.counts import METRICS, Tally
+from slotbench.client.recipe import Recipe
+
+SAME_DATA = ("atis", "snips", "conll2003")
+# Each with the paper's corpus that it stands in for. E3C is cut differently.
+STAND_INS = {"slurp-standin": "slurp", "massive-fr": "media", "wikigold": "wikiner", "e3c": "e3c"}
+with Path(__file__).with_name("published.csv").open() as file:
+    PUBLISHED = {
+        (row["model"], row["dataset"], row["format"]): float(row["f1"]) for row in csv.DictReader(file)
+    }
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One recipe's micro counts, over all the splits that a corpus is scored on."""
+
+    tally: Tally
+    cleaned: Tally
+    floor: Tally
+    valid_rate: float
+
+
+def splits_of(data: str) -> tuple[str, ...]:
+    # WikiGold's test split is too small, and nothing was chosen on its dev.
+    return ("test", "dev") if data == "wikigold" else ("test",)
+
+
+def scored(model: str, data: str, **recipe) -> Scored:
+    def joined(tallies) -> Tally:
+        counts = np.concatenate([tally.counts for tally in tallies])
+        return Tally(np.arange(len(counts)), counts)
+
+    cells = [asked("paper", data, model, split, **recipe) for split in splits_of(data)]
+    return Scored(
+        joined(cell.tally for cell in cells),
+        joined(cell.cleaned for cell in cells),
+        joined(map(floor_of, cells)),
+        np.average([cell.about["valid_rate"] for cell in cells], weights=[len(cell.tally) for cell in cells]),
+    )
+
+
+def finished() -> list[tuple[str, str]]:
+    """The models and corpora that have been asked in all three formats."""
+    return [
+        (model, data)
+        for model, data in product((SMALL, MEDIUM, LARGE), (*SAME_DATA, *STAND_INS))
+        if all(
+            matching(run="paper", model=model, data=data, split=split, recipe=Recipe(format=name).id)
+            for split, name in product(splits_of(data), FORMATS)
+        )
+    ]
+
+
+def published(model: str, data: str, name: str) -> float:
+    return PUBLISHED[model, STAND_INS.get(data, data), name]
+
+
+def corpus(data: str) -> str:
+    return f"`{data}`" + "†" * (data in STAND_INS)
+
+
+def readings() -> str:
+    cells = {
+        (model, data, name): asked("paper", data, model, format=name)
+        for (model, data), name in product(finished(), FORMATS)
+        if data in SAME_DATA
+    }
+    rows = []
+    for metric, cleaned in product(METRICS, (False, True)):
+        ours = [value(cell.cleaned if cleaned else cell.tally, metric) for cell in cells.values()]
+        gaps = np.subtract(ours, [PUBLISHED[key] for key in cells])
+        signed = [f"{gap:+z.1f}" for gap in (gaps.mean(), gaps.min(), gaps.max())]
+        rows.append([metric, "dropped" if cleaned else "wrong", *signed, f"{np.abs(gaps).mean():.1f}"])
+    difference = f"Ours − paper, mean of {len(cells)} cells"
+    return markdown(["Average", "Invalid pairs", difference, "Least", "Most", "Mean distance"], rows, 2)
+
+
+def protocol() -> str:
+    rows = []
+    for (model, data), name in product(finished(), FORMATS):
+        cell, paper = scored(model, data, format=name), published(model, data, name)
+        place = [size_of(model), f"{corpus(data)} ({len(cell.tally)})", f"`{name}`"]
+        compared = [score(cell.cleaned), f"{paper:.1f}", f"{value(cell.cleaned) - paper:+z.1f}"]
+        rows.append([*place, *compared, f"{value(cell.tally):.1f}", f"{value(cell.floor):.1f}"])
+    header = ["Model", "Corpus", "Format", "Ours", "The paper", "Difference", "Invalid as wrong", "Copying"]
+    return markdown(header, rows, 3)
+
+
+def formats() -> str:
+    def lead(scores: dict[str, float]) -> str:
+        return f"`{max(scores, key=scores.get)}`, {np.ptp(list(scores.values())):.1f}"
+
+    pairs = list(combinations(("kv", "json", "xml"), 2))
+    rows = []
+    for model, data in finished():
+        tallies = {name: scored(model, data, format=name).cleaned for name in FORMATS}
+        ours = {name: value(tally) for name, tally in tallies.items()}
+        papers = {name: published(model, data, name) for name in FORMATS}
+        gains = [gain(tallies[a], tallies[b]) for a, b in pairs]
+        rows.append([size_of(model), corpus(data), *gains, lead(ours), lead(papers)])
+    differences = [f"`{a}` − `{b}`" for a, b in pairs]
+    return markdown(
+        ["Model", "Corpus", *differences, "Best, and lead over the worst", "In the paper"], rows, 2
+    )
+
+
+def grammars() -> str:
+    rows = []
+    for (model, data), name in product(finished(), FORMATS):
+        free = scored(model, data, format=name)
+        held = scored(model, data, format=name, decoding="grammar", reuse_valid=True)
+        gains = gain(held.cleaned, free.cleaned), gain(held.tally, free.tally)
+        valid = f"{free.valid_rate:.1%} → {held.valid_rate:.1%}"
+        rows.append([size_of(model), corpus(data), f"`{name}`", *gains, valid])
+    return markdown(["Model", "Corpus", "Format", "Grammar − free", "Invalid as wrong", "Valid"], rows, 3)
