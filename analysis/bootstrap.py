@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .counts import Floats, Metric, Tally, scorer
+from .counts import Floats, Metric, Tally, scorer, sentences_apart
 
 RESAMPLES = 3000
 CONFIDENCE = 0.95
-# With fewer sentences than this, not even a clean sweep is rarer than 5% by chance.
+# If fewer sentences than this differ, not even a clean sweep of them is rarer than 5% by chance.
 FEWEST_FOR_SIGNIFICANCE = 6
 _WEIGHTS_AT_ONCE = 4_000_000
 
@@ -33,8 +33,10 @@ class Estimate:
         low, high = np.quantile(self.draws, [(1 - confidence) / 2, (1 + confidence) / 2])
         return float(low), float(high)
 
-    def is_significant(self, interval: Interval) -> bool:
-        return self.sentences >= FEWEST_FOR_SIGNIFICANCE and (interval[0] > 0 or interval[1] < 0)
+
+def is_significant(interval: Interval, a: Tally, b: Tally, metric: Metric) -> bool:
+    """For an interval of the difference between two systems."""
+    return (interval[0] > 0 or interval[1] < 0) and sentences_apart(a, b, metric) >= FEWEST_FOR_SIGNIFICANCE
 
 
 def resample_weights(sentences: int, seed: int, resamples: int = RESAMPLES) -> Iterator[Floats]:

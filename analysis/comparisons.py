@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .bootstrap import Estimate, estimate, simultaneous_intervals
+from .bootstrap import Estimate, estimate, is_significant, simultaneous_intervals
 from .counts import Metric, Tally, on_shared
 
 COMPARISONS = pl.Schema(
@@ -77,23 +77,23 @@ def _family(pairs: Sequence[tuple[Scored, Scored]], metric: Metric, seed: int) -
                 a,
                 Estimate(0 - difference.value, 0 - difference.draws, difference.sentences),
             )
-        compared.append((a.row, b.row, difference))
+        compared.append((a, b, difference))
     intervals = simultaneous_intervals([difference for _, _, difference in compared])
     return [
         {
-            "a": a["id"],
-            "b": b["id"],
-            "kind": _kind(a, b),
-            "model": None if _kind(a, b) == "model" else a["model"],
-            "data": a["data"],
-            "split": a["split"],
+            "a": a.row["id"],
+            "b": b.row["id"],
+            "kind": _kind(a.row, b.row),
+            "model": None if _kind(a.row, b.row) == "model" else a.row["model"],
+            "data": a.row["data"],
+            "split": a.row["split"],
             "sentences": difference.sentences,
-            "complete": a["complete"] and b["complete"],
+            "complete": a.row["complete"] and b.row["complete"],
             "delta": difference.value,
             "ci": list(difference.interval()),
-            "significant": difference.is_significant(difference.interval()),
+            "significant": is_significant(difference.interval(), a.tally, b.tally, metric),
             "simultaneous_ci": list(interval),
-            "simultaneous_significant": difference.is_significant(interval),
+            "simultaneous_significant": is_significant(interval, a.tally, b.tally, metric),
         }
         for (a, b, difference), interval in zip(compared, intervals, strict=True)
     ]

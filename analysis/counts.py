@@ -45,6 +45,18 @@ def on_shared(tallies: Sequence[Tally]) -> list[Tally]:
     return [tally if len(tally) == len(shared) else tally.on(shared) for tally in tallies]
 
 
+def sentences_apart(a: Tally, b: Tally, metric: Metric) -> int:
+    """On how many of their shared sentences two systems' counts differ."""
+    a, b = on_shared([a, b])
+    if metric != "macro":
+        return int((a.counts != b.counts).any(axis=1).sum())
+    signed = np.concatenate([a.by_label, b.by_label * [1, 1, -1, -1, -1]])
+    labels = signed[:, 1].max(initial=0) + 1
+    places, place = np.unique(signed[:, 0] * labels + signed[:, 1], return_inverse=True)
+    apart = np.any([np.bincount(place, counts) for counts in signed[:, 2:].T], axis=0)
+    return len(np.unique(places[apart] // labels))
+
+
 def percent(part: Any, whole: Any) -> Floats:
     """100 * part / whole, with 0 for 0 / 0."""
     shares: Floats = 100 * np.asarray(part, np.float64) / np.maximum(whole, 1)

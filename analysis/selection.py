@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .bootstrap import CONFIDENCE, Estimate, centred, resample_weights, simultaneous_intervals
+from .bootstrap import CONFIDENCE, Estimate, centred, is_significant, resample_weights, simultaneous_intervals
 from .cells import Cell, cells_by_split
 from .counts import Floats, Metric, Tally, f1, on_shared, scorer
 from .results import Results
@@ -151,7 +151,7 @@ def choose(
     on_top = draws == draws.max(axis=0)
     # A race may have stopped at any of its rounds, so each gets a share of the error rate.
     confidence = 1 - (1 - CONFIDENCE) / (RACE_ROUNDS if strategy == "race" else 1)
-    worse = _significantly_worse(deltas, best, confidence)
+    worse = _significantly_worse(tallies, deltas, best, metric, confidence)
     candidates = [
         Candidate(
             cell=cell.about["id"],
@@ -194,7 +194,9 @@ def _deltas_from(winner: Tally, tallies: Sequence[Tally], metric: Metric, seed: 
     ]
 
 
-def _significantly_worse(deltas: Sequence[Estimate], best: int, confidence: float) -> set[int]:
+def _significantly_worse(
+    tallies: Sequence[Tally], deltas: Sequence[Estimate], best: int, metric: Metric, confidence: float
+) -> set[int]:
     # Any candidate might have won, so the family is all pairs, not only the winner's.
     pairs = list(combinations([best, *(number for number in range(len(deltas)) if number != best)], 2))
     leads = [deltas[a] - deltas[b] for a, b in pairs]
@@ -202,5 +204,5 @@ def _significantly_worse(deltas: Sequence[Estimate], best: int, confidence: floa
     return {
         b
         for (a, b), lead, interval in zip(pairs, leads, intervals, strict=True)
-        if a == best and lead.value > 0 and lead.is_significant(interval)
+        if a == best and lead.value > 0 and is_significant(interval, tallies[a], tallies[b], metric)
     }

@@ -9,6 +9,7 @@ from scipy import stats
 from slotbench.analysis import Results, analyse
 from slotbench.analysis.bootstrap import estimate, resample_weights, simultaneous_intervals
 from slotbench.analysis.counts import METRICS, Tally, scorer
+from slotbench.analysis.selection import choose
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +94,7 @@ def test_simultaneous_intervals_rarely_find_a_gap_among_equals():
         tallies = [Tally(np.arange(200), np.stack([row, [2] * 200, [2] * 200], axis=1)) for row in right]
         scores = [each["micro"] for each in estimate(tallies, ["micro"], seed, resamples=400)]
         gaps = [a - b for a, b in combinations(scores, 2)]
-        alone.append(any(gap.is_significant(gap.interval()) for gap in gaps))
+        alone.append(any(low > 0 or high < 0 for low, high in (gap.interval() for gap in gaps)))
         together.append(any(low > 0 or high < 0 for low, high in simultaneous_intervals(gaps)))
     # Ten pairs at 5% each err about 29% of the time; 9.5% is three standard errors above 5%.
     assert np.mean(alone) > 0.2
@@ -105,3 +106,24 @@ def test_a_clean_sweep_of_five_sentences_is_not_significant(study):
     report = analyse(built.cell("kv", [[("city", "Oslo")]] * 5).cell("xml", [[]] * 5).results())
     assert report.comparisons.select("delta", "significant").row(0) == (100, False)
     assert "with only 5 sentences" in report.verdicts[0]
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("apart", "significant"), [(5, False), (6, True)])
+def test_significance_takes_six_sentences_that_differ(study, metric, apart, significant):
+    right = [[("city", "Oslo")]] * 100
+    built = study().corpus([("to Oslo", pairs) for pairs in right], split="dev")
+    results = (
+        built.cell("kv", right, split="dev").cell("xml", [[]] * apart + right[apart:], split="dev").results()
+    )
+    [pair] = analyse(results, metric=metric).comparisons.to_dicts()
+    assert pair["ci"][0] > 0
+    assert pair["significant"] == pair["simultaneous_significant"] == significant
+    assert choose(results, metric=metric).tie != significant
+
+
+def test_macro_f1_tells_apart_sentences_with_equal_totals(study):
+    city, date = ("city", "Oslo"), ("date", "May")
+    built = study().corpus([("to Oslo in May", [city, date])] * 20 + [("to Oslo", [city])] * 80)
+    built.cell("kv", [[date]] * 20 + [[city]] * 80).cell("xml", [[city]] * 100)
+    assert analyse(built.results(), metric="macro").comparisons["significant"].to_list() == [True]
