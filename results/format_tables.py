@@ -103,9 +103,9 @@ def protocol() -> str:
     for (model, data), name in product(finished(), FORMATS):
         cell, paper = scored(model, data, format=name), published(model, data, name)
         place = [size_of(model), f"{corpus(data)} ({len(cell.tally)})", f"`{name}`"]
-        compared = [score(cell.cleaned), f"{paper:.1f}", f"{value(cell.cleaned) - paper:+z.1f}"]
-        rows.append([*place, *compared, f"{value(cell.tally):.1f}", f"{value(cell.floor):.1f}"])
-    header = ["Model", "Corpus", "Format", "Ours", "The paper", "Difference", "Invalid as wrong", "Copying"]
+        compared = [score(cell.tally), f"{paper:.1f}", f"{value(cell.tally) - paper:+z.1f}"]
+        rows.append([*place, *compared, f"{value(cell.cleaned):.1f}", f"{value(cell.floor):.1f}"])
+    header = ["Model", "Corpus", "Format", "Ours", "The paper", "Difference", "Invalid dropped", "Copying"]
     return markdown(header, rows, 3)
 
 
@@ -116,7 +116,7 @@ def formats() -> str:
     pairs = list(combinations(("kv", "json", "xml"), 2))
     rows = []
     for model, data in finished():
-        tallies = {name: scored(model, data, format=name).cleaned for name in FORMATS}
+        tallies = {name: scored(model, data, format=name).tally for name in FORMATS}
         ours = {name: value(tally) for name, tally in tallies.items()}
         papers = {name: published(model, data, name) for name in FORMATS}
         gains = [gain(tallies[a], tallies[b]) for a, b in pairs]
@@ -129,10 +129,20 @@ def formats() -> str:
 
 def grammars() -> str:
     rows = []
-    for (model, data), name in product(finished(), FORMATS):
-        free = scored(model, data, format=name)
-        held = scored(model, data, format=name, decoding="grammar", reuse_valid=True)
-        gains = gain(held.cleaned, free.cleaned), gain(held.tally, free.tally)
-        valid = f"{free.valid_rate:.1%} → {held.valid_rate:.1%}"
-        rows.append([size_of(model), corpus(data), f"`{name}`", *gains, valid])
-    return markdown(["Model", "Corpus", "Format", "Grammar − free", "Invalid as wrong", "Valid"], rows, 3)
+    for model, data in finished():
+        free = [scored(model, data, format=name) for name in FORMATS]
+        held = [scored(model, data, format=name, decoding="grammar", reuse_valid=True) for name in FORMATS]
+        gains = [gain(a.tally, b.tally) for a, b in zip(held, free, strict=True)]
+        valid = (f"{np.mean([cell.valid_rate for cell in cells]):.1%}" for cells in (free, held))
+        rows.append([size_of(model), corpus(data), *gains, " → ".join(valid)])
+    return markdown(["Model", "Corpus", *(f"`{name}`" for name in FORMATS), "Valid replies"], rows, 2)
+
+
+def atis_dev() -> str:
+    usual, reordered = (
+        asked("paper", "atis", split="dev", **each) for each in ({}, {"shot_order": "nearest-first"})
+    )
+    changes = {"`--shot-order nearest-first`": reordered.tally, "Invalid pairs dropped": usual.cleaned}
+    rows = [[name, score(tally), gain(tally, usual.tally)] for name, tally in changes.items()]
+    header = [f"`kv` on `atis` dev ({len(usual.tally)})", "F1", "Change"]
+    return markdown(header, [["The protocol", score(usual.tally), ""], *rows])

@@ -21,6 +21,9 @@ step_parts() {
   ask "${slice[@]}" --formats value-first --decoding grounded --retrieval bm25,cover --preset best
 }
 step_atis() { protocol 135M --data atis; }
+step_atis-dev() {
+  for order in nearest-last nearest-first; do ask 135M --data atis --split dev --limit 200 --formats kv --shot-order $order; done
+}
 step_snips() { protocol 135M --data snips; }
 step_conll2003() { protocol 135M --data conll2003 --limit 300; }
 step_massive-fr() { protocol 135M --data massive-fr --limit 300; }
@@ -48,7 +51,7 @@ step_t5-small() {
   client evaluate --data mit-movie --decoding grounded --out "$run" --model runs/t5-small-movie
 }
 
-[ $# -gt 0 ] || set -- preset parts atis snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small
+[ $# -gt 0 ] || set -- preset parts atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small
 for step; do
   case $step in
     preset | parts) run=runs/preset ;;
