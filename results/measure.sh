@@ -33,7 +33,7 @@ step_wikigold() {
   # Its test split has only 178 sentences.
   for split in test dev; do protocol 135M --data wikigold --keep-labels PER,LOC,ORG --split $split; done
 }
-step_dev() { ask 135M --data snips slurp-standin massive-fr --split dev --limit 500; }
+step_dev() { ask 135M --data snips slurp-standin massive-fr --split dev --limit 300; }
 step_360m() { protocol 360M --data snips conll2003 --limit 200; }
 step_1.7b() { protocol 1.7B --data snips --limit 100; }
 step_t5-base() {

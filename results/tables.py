@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-from format_tables import formats, grammars, protocol, readings
+from format_tables import atis_dev, formats, grammars, protocol, readings
 from preset_tables import elsewhere, parts, preset, savings
+from selection_tables import race, shares, strategies
 from tuned_tables import tuned
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/results.md"
@@ -12,7 +13,8 @@ TABLES = {
     table.__name__: table
     for table in (
         *(preset, elsewhere, parts, savings),
-        *(readings, protocol, formats, grammars),
+        *(readings, protocol, atis_dev, formats, grammars),
+        *(strategies, shares, race),
         tuned,
     )
 }
