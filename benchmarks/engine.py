@@ -29,11 +29,11 @@ import torch
 from harness import PEERS, hardware, peak_gigabytes, peer
 from transformers import AutoConfig, AutoModel
 
+from slotbench.client.config.recipe import Recipe
 from slotbench.client.corpora import load_corpus
-from slotbench.client.prompts import Prompter
-from slotbench.client.recipe import Recipe
-from slotbench.client.retrieval import Pool
-from slotbench.client.sampling import seeded_order
+from slotbench.client.examples.pool import Pool
+from slotbench.client.examples.sampling import seeded_order
+from slotbench.client.systems.prompted.prompts import Prompter
 from slotbench.grammars import FORMATS, grounded_grammar, syntax_grammar
 from slotbench.server.engine.cpu import has_fast_bfloat16
 

@@ -9,8 +9,8 @@ import click
 from transformers import AutoTokenizer
 
 from slotbench.client import Recipe, load_corpus
-from slotbench.client.prompts import Prompter
-from slotbench.client.target import Target
+from slotbench.client.examples.target import Target
+from slotbench.client.systems.prompted.prompts import Prompter
 from slotbench.grammars import FORMATS
 
 

@@ -22,8 +22,8 @@ import click
 from harness import CLIENT, hardware, peer, timed, write_corpus
 
 from slotbench.client import Recipe, load_corpus
-from slotbench.client.prompts import Prompter
-from slotbench.client.target import Target
+from slotbench.client.examples.target import Target
+from slotbench.client.systems.prompted.prompts import Prompter
 from slotbench.grammars import FORMATS
 from slotbench.server.address import free_port
 

@@ -4,39 +4,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .backends.usage import Prices, Usage
+    from .config.files import load_recipe, load_study, load_tunings
+    from .config.recipe import Recipe
+    from .config.study import Model, Study
+    from .config.tuning import Tuning
+    from .core import Corpus, Sentence, Span
     from .corpora import ReadOptions, load_corpus, read_sentences
     from .errors import InputError, RunInterrupted, SlotbenchError
-    from .evaluation import evaluate, evaluate_async
     from .extraction.extractor import Extractor
     from .extraction.result import Extraction
-    from .finetuning.grids import Tuned, finetune
-    from .finetuning.tuning import Tuning
-    from .recipe import Recipe
     from .runs.run import Run, load_results, report
-    from .scoring import score
-    from .selection import select, select_async
-    from .sentence import Corpus, Sentence, Span
-    from .settings_files import load_recipe, load_study, load_tunings
-    from .study import Model, Study
-    from .usage import Prices, Usage
+    from .workflows.evaluate import evaluate, evaluate_async
+    from .workflows.finetune import Tuned, finetune
+    from .workflows.score import score
+    from .workflows.select import select, select_async
 
 # Imported on first use: the command line lives in this package, and its --help must be quick.
 _MODULES = {
     "corpora": ("ReadOptions", "load_corpus", "read_sentences"),
     "errors": ("InputError", "RunInterrupted", "SlotbenchError"),
-    "evaluation": ("evaluate", "evaluate_async"),
+    "workflows.evaluate": ("evaluate", "evaluate_async"),
     "extraction.extractor": ("Extractor",),
     "extraction.result": ("Extraction",),
-    "finetuning.grids": ("Tuned", "finetune"),
-    "finetuning.tuning": ("Tuning",),
-    "recipe": ("Recipe",),
+    "workflows.finetune": ("Tuned", "finetune"),
+    "config.tuning": ("Tuning",),
+    "config.recipe": ("Recipe",),
     "runs.run": ("Run", "load_results", "report"),
-    "scoring": ("score",),
-    "selection": ("select", "select_async"),
-    "sentence": ("Corpus", "Sentence", "Span"),
-    "settings_files": ("load_recipe", "load_study", "load_tunings"),
-    "study": ("Model", "Study"),
-    "usage": ("Prices", "Usage"),
+    "workflows.score": ("score",),
+    "workflows.select": ("select", "select_async"),
+    "core": ("Corpus", "Sentence", "Span"),
+    "config.files": ("load_recipe", "load_study", "load_tunings"),
+    "config.study": ("Model", "Study"),
+    "backends.usage": ("Prices", "Usage"),
 }
 
 __all__ = [

@@ -9,7 +9,7 @@ from .mention import single_spaced
 from .words import word_offsets
 
 
-class Piece(NamedTuple):
+class CandidateSpan(NamedTuple):
     """Words `start` to `end`, half open, as one value. Without a label, one word that is in no value."""
 
     start: int
@@ -17,25 +17,27 @@ class Piece(NamedTuple):
     label: str | None
 
 
-def on_whole_paths(pieces: Iterable[Piece], length: int) -> list[Piece]:
+def on_whole_paths(candidates: Iterable[CandidateSpan], length: int) -> list[CandidateSpan]:
     """Sorted, and without those that no path from the first word to the last can use."""
-    ordered = sorted(pieces, key=lambda piece: (piece.start, piece.end, piece.label or ""))
+    ordered = sorted(
+        candidates, key=lambda candidate: (candidate.start, candidate.end, candidate.label or "")
+    )
     reached, leads_on = {0}, {length}
-    for piece in ordered:
-        if piece.start in reached:
-            reached.add(piece.end)
-    for piece in reversed(ordered):
-        if piece.end in leads_on:
-            leads_on.add(piece.start)
-    return [piece for piece in ordered if piece.start in reached and piece.end in leads_on]
+    for candidate in ordered:
+        if candidate.start in reached:
+            reached.add(candidate.end)
+    for candidate in reversed(ordered):
+        if candidate.end in leads_on:
+            leads_on.add(candidate.start)
+    return [candidate for candidate in ordered if candidate.start in reached and candidate.end in leads_on]
 
 
-def guided_grammar(format: Format, text: str, pieces: Sequence[Piece]) -> str:
-    """GBNF, for pieces as `on_whole_paths` gives them. `from-3` is the rest of a reply, from word 3 on."""
+def guided_grammar(format: Format, text: str, candidates: Sequence[CandidateSpan]) -> str:
+    """GBNF, for candidates as `on_whole_paths` gives them. `from-3` is the rest of a reply, from word 3 on."""
     offsets = word_offsets(text)
     may_end = {len(offsets)}
     options: dict[int, list[str]] = {}
-    for start, end, label in reversed(pieces):
+    for start, end, label in reversed(candidates):
         later = f"from-{end}" if end in options else None
         if label is None:
             if end in may_end:

@@ -7,7 +7,7 @@ from counts import FOLDER, Counted, read
 
 from slotbench.analysis.bootstrap import estimate
 from slotbench.analysis.counts import Metric, Tally, f1, on_shared
-from slotbench.client.recipe import Recipe
+from slotbench.client.config.recipe import Recipe
 
 SMALL, MEDIUM, LARGE = (f"SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
 FORMATS = ("json", "kv", "xml")

@@ -22,7 +22,7 @@ from figures import (
 )
 
 from slotbench.analysis.counts import METRICS, Tally
-from slotbench.client.recipe import Recipe
+from slotbench.client.config.recipe import Recipe
 
 SAME_DATA = ("atis", "snips", "conll2003")
 # Each with the paper's corpus that it stands in for. E3C is cut differently.

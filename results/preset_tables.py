@@ -4,7 +4,7 @@ from counts import Counted
 from figures import FORMATS, MEDIUM, SMALL, asked, floor_of, gain, markdown, score, size_of, value
 
 from slotbench.analysis.counts import on_shared
-from slotbench.client.recipe import PRESETS
+from slotbench.client.config.recipe import PRESETS
 
 BEST = PRESETS["best"]
 

@@ -10,7 +10,7 @@ from format_tables import corpus
 
 from slotbench.analysis.counts import f1, on_shared
 from slotbench.analysis.dev_tables import PERCENTAGES, Choice, max_on_dev
-from slotbench.client.recipe import Recipe
+from slotbench.client.config.recipe import Recipe
 
 CORPORA = ("snips", "slurp-standin", "massive-fr")
 SHUFFLES = 300

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @study_flags
 def evaluate(dry_run: bool, as_json: bool, **flags: Any) -> None:
     """Score each way of asking, with intervals."""
-    from .. import evaluation
+    from ..workflows import evaluate as evaluation
 
     study = study_from(flags)
     if dry_run:
@@ -45,7 +45,7 @@ def select(
     dev_fraction: float, strategy: "Strategy", confirm: bool, dry_run: bool, as_json: bool, **flags: Any
 ) -> None:
     """Choose the best way of asking from a slice of dev."""
-    from .. import selection
+    from ..workflows import select as selection
 
     study = study_from(flags)
     if dry_run:

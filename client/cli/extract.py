@@ -44,8 +44,8 @@ _OUTPUT_BY_SUFFIX = {".conll": "conll", ".html": "html"}
 @click.option("--export", type=FILE, metavar="FILE", help="Save the recipe and its examples as one file.")
 def extract(source: Path | None, no_cache: bool, **flags: Any) -> None:
     """Label text: a text a line, JSONL, CSV or xlsx. Without FILE, or with -, standard input."""
-    from ..extraction.files import extract_file
     from ..progress import say
+    from ..workflows.extract import extract_file
 
     extractor = _with_changes(_extractor(flags), given(flags))
     if flags["export"]:
@@ -69,10 +69,10 @@ def extract(source: Path | None, no_cache: bool, **flags: Any) -> None:
 
 def _extractor(flags: dict[str, Any]) -> "Extractor":
     from ...server.tuning.record import RECORD_NAME
+    from ..config.recipe import PRESETS, Recipe
+    from ..config.study import Model
     from ..corpora import load_corpus
     from ..extraction.extractor import Extractor
-    from ..recipe import PRESETS, Recipe
-    from ..study import Model
 
     run, recipe, data, model = (flags[name] for name in ("run", "recipe", "data", "model"))
     if (run and recipe) or (flags["cell"] and not run):
@@ -97,8 +97,8 @@ def _extractor(flags: dict[str, Any]) -> "Extractor":
 
 
 def _with_changes(extractor: "Extractor", changes: dict[str, Any]) -> "Extractor":
-    from ..settings_files import read_labels
-    from ..study import Traffic
+    from ..config.labels import read_labels
+    from ..config.study import Traffic
 
     def only(*names: str) -> dict[str, Any]:
         return {name: changes[name] for name in names if name in changes}

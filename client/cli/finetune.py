@@ -14,7 +14,7 @@ from .flags import FILE, QUESTION_FLAGS, SeveralValues, adding, comma_separated,
 from .read_options import overridden, read_options
 
 if TYPE_CHECKING:
-    from ..finetuning.tuning import Tuning
+    from ..config.tuning import Tuning
 
 
 def _numbers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[int]:
@@ -66,8 +66,8 @@ def finetune(out: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
     """Fine-tune T5 or BART for template-based NER."""
     from rich.console import Console
 
-    from ..finetuning import grids
     from ..progress import say
+    from ..workflows import finetune as grids
 
     # Threads that spin while they wait are ruinous beside other busy processes. Torch reads this on import.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -88,8 +88,9 @@ def finetune(out: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
 
 
 def _tunings(flags: dict[str, Any]) -> "list[Tuning]":
-    from ..finetuning.tuning import Tuning
-    from ..settings_files import load_tunings, read_labels
+    from ..config.files import load_tunings
+    from ..config.labels import read_labels
+    from ..config.tuning import Tuning
 
     changes = given(flags)
     tunings = load_tunings(changes.pop("config")) if "config" in changes else [Tuning()]
@@ -99,16 +100,16 @@ def _tunings(flags: dict[str, Any]) -> "list[Tuning]":
 
 
 def _print_plan(tunings: "Sequence[Tuning]", out: Path, as_json: bool) -> None:
-    from ..finetuning.grids import plan_jobs
-    from ..finetuning.lessons import lessons_for
+    from ..finetuning.pairs import training_pairs
+    from ..workflows.finetune import plan_jobs
 
     models = []
     for job in plan_jobs(tunings, out):
-        lessons = lessons_for(job.variant)
-        counts = {"sentences": lessons.sentences, "pairs": len(lessons.pairs)}
+        training_set = training_pairs(job.variant)
+        counts = {"sentences": training_set.sentences, "pairs": len(training_set.pairs)}
         models.append({"folder": str(job.folder), "base_model": job.base, **counts})
         if not as_json:
-            source, target = map(printable, lessons.pairs[0])
-            click.echo(f"{job.folder}: {len(lessons.pairs):,} pairs, such as {source!r} -> {target!r}")
+            source, target = map(printable, training_set.pairs[0])
+            click.echo(f"{job.folder}: {len(training_set.pairs):,} pairs, such as {source!r} -> {target!r}")
     if as_json:
         click.echo(json.dumps({"models": models}))

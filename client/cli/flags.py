@@ -71,7 +71,7 @@ def _headers(context: click.Context, parameter: click.Parameter, values: Sequenc
 def _prices(context: click.Context, parameter: click.Parameter, value: str | None) -> object:
     if value is None:
         return None
-    from ..usage import Prices
+    from ..backends.usage import Prices
 
     try:
         return Prices(*map(float, value.split(",")))

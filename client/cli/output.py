@@ -11,9 +11,9 @@ from ..printable import printable
 
 if TYPE_CHECKING:
     from ...analysis import Report
+    from ..config.study import Study
+    from ..examples.target import Target
     from ..runs.run import Run
-    from ..study import Study
-    from ..target import Target
 
 _MOST_COMPARISONS_SHOWN = 30
 
@@ -53,7 +53,7 @@ def print_report(report: "Report", as_object: dict[str, Any] | None, all_tables:
 
 
 def print_dry_run(study: "Study", targets: "Sequence[Target]", as_json: bool, caveat: str = "") -> None:
-    from ..dry_run import dry_run
+    from ..workflows.dry_run import dry_run
 
     planned = dry_run(study, targets)
     if as_json:

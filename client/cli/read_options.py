@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import click
 
+from ..core import Task
 from ..corpora.options import Layout, Offsets, ReadOptions
-from ..sentence import Task
 
 
 def _names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ def score(
     """Score any system's predictions against gold."""
     from rich.console import Console
 
-    from .. import scoring
+    from ..workflows import score as scoring
 
     pred_reading = replace(reading, label_column=pred_label_column or reading.label_column)
     result = scoring.score(

@@ -21,7 +21,7 @@ from .flags import (
 from .read_options import overridden, read_options
 
 if TYPE_CHECKING:
-    from ..study import Study
+    from ..config.study import Study
 
 
 study_flags = adding(
@@ -93,8 +93,9 @@ study_flags = adding(
 
 
 def study_from(flags: dict[str, Any]) -> "Study":
-    from ..settings_files import load_recipe, load_study, read_labels, read_text
-    from ..study import Study
+    from ..config.files import load_recipe, load_study, read_text
+    from ..config.labels import read_labels
+    from ..config.study import Study
 
     changes = given(flags)
     study = load_study(changes.pop("config")) if "config" in changes else Study()

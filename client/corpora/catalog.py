@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..sentence import Task
+from ..core import Task
 from .options import ReadOptions
 
 POOL = "all"

@@ -9,8 +9,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ..core import Corpus, Sentence
 from ..printable import printable
-from ..sentence import Corpus, Sentence
 
 _SAMPLES = 5
 _SAMPLE_LENGTH = 400

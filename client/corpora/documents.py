@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ..sentence import Sentence, Span
+from ..core import Sentence, Span
 
 _BREAK = re.compile(r"""[\r\n]+|[。！？][」』”）]*|[.!?।؟]["'”’»)\]]*[^\S\r\n]+(?=\S)""")
 _ABBREVIATION = re.compile(r"\b(?:[^\W\d]|Mrs?|Ms|Dr|Prof|Sra?|Jr|St|Mt|Mme|No|Figs?|vs|al|cf|approx)$")

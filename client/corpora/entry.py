@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..sentence import Sentence
+from ..core import Sentence
 
 SPLITS = ("train", "dev", "test")
 SPLIT_WORDS = {

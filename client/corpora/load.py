@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from ..core import Corpus, Task
 from ..errors import InputError
-from ..sentence import Corpus, Task
 from .catalog import CATALOG, POOL
 from .entry import SPLIT_WORDS, SPLITS, Entry
 from .files import plain_name

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from ..sentence import Corpus, Sentence
+from ..core import Corpus, Sentence
 
 
 def native_record(sentence: Sentence) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..sentence import Sentence, Span
+from ..core import Sentence, Span
 from .files import MAX_LINE, BadRow, InputFile, excerpt
 from .options import Offsets
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from ..core import Task
 from ..errors import InputError
-from ..sentence import Task
 
 Layout = Literal["conll", "seq", "tagged", "json", "parquet", "csv", "xlsx", "inline", "brat", "rasa", "xmi"]
 Offsets = Literal["code-points", "utf-16"]

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..core import Sentence
 from ..errors import InputError
-from ..sentence import Sentence
 from .documents import cut_document
 from .entry import Entry
 from .files import open_input

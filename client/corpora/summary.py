@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from ...grammars.words import folded
-from ..sentence import Corpus
+from ..core import Corpus
 from .catalog import CATALOG
 from .download import data_folders
 from .named import is_present

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..sentence import Sentence, Span
+from ..core import Sentence, Span
 from .files import MAX_LINE, BadRow, InputFile, excerpt
 from .offsets import checked_label
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
+from ..config.files import validated
+from ..config.study import Model
+from ..core import Corpus
 from ..errors import InputError
 from ..runs.folder import reading
 from ..runs.records import Cell
 from ..runs.run import report_on
-from ..sentence import Corpus
-from ..settings_files import validated
-from ..study import Model
 
 
 @dataclass(frozen=True)

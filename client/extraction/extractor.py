@@ -8,19 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..asking import Asker
+from ..backends.backend import open_session
+from ..backends.sender import Budget
 from ..blocking import run_blocking
+from ..config.files import LARGEST_EXTRACTOR, read_table, validated
+from ..config.recipe import Recipe
+from ..config.study import Model, Traffic
+from ..core import Corpus, Sentence, Task
 from ..corpora import native_record
 from ..errors import InputError, check_at_least
+from ..examples.pool import Pool
 from ..progress import progress_bar, say
-from ..recipe import Recipe
-from ..retrieval import Pool
 from ..runs.folder import replacing, writing
-from ..sentence import Corpus, Sentence, Task
-from ..session import open_session
-from ..settings_files import LARGEST_EXTRACTOR, read_table, validated
-from ..study import Model, Traffic
-from ..wire.sender import Budget
+from ..systems.prompted.system import Asker
 from .choice import choose_cell
 from .inputs import Document
 from .labelling import Labelling

@@ -8,19 +8,19 @@ from itertools import islice
 
 from ...grammars import Mention
 from ...grammars.placing import Placer
-from ..answers import read_reply
-from ..asking import Asker
+from ..backends.backend import Session
+from ..core import Span
+from ..corpora.segments import segments_of
 from ..errors import RunInterrupted
-from ..plan import BLOCK
+from ..examples.pool import Pool
 from ..progress import Bar
-from ..questions import Inbox, Question
-from ..retrieval import Pool
+from ..runner.plan import BLOCK
+from ..runner.runner import Inbox, Question
 from ..runs.store import Store
-from ..sentence import Span
-from ..session import Session
+from ..systems.prompted.replies import read_reply
+from ..systems.prompted.system import Asker
 from .feed import Feed
 from .inputs import Document
-from .pieces import pieces_of
 from .result import Extraction
 
 # No more is read while this many documents wait behind one that lacks its reply.
@@ -67,7 +67,7 @@ class Labelling:
 
     def _questions(self, feed: Feed) -> Iterator[Question]:
         for document in feed.at_hand():
-            waiting = _Waiting(document, list(pieces_of(document.text, self.split_over)))
+            waiting = _Waiting(document, list(segments_of(document.text, self.split_over)))
             self._waiting.append(waiting)
             for _, text in waiting.pieces:
                 question = self.asker.question(text, self.pool.examples(text, self.asker.recipe))

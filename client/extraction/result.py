@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...grammars import Mention
+from ..core import Sentence
 from ..corpora import native_record
-from ..sentence import Sentence
 
 _OUR_KEYS = ("text", "spans", "unplaced", "truncated", "error")
 

@@ -1,1 +1,1 @@
-"""Template-based NER: teaching an encoder-decoder model to answer one question for each label."""
+"""Training pairs from labelled sentences, and the training of one model on them."""

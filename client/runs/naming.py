@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from typing import Any
 
+from ..config.recipe import Recipe
 from ..digest import short_id
-from ..recipe import Recipe
 from .records import Cell, ModelRecord
 
 _ALWAYS_NAMED = ("format", "decoding", "retrieval")

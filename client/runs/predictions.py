@@ -12,9 +12,9 @@ import polars as pl
 from ... import grammars
 from ...analysis.results import MENTION, PREDICTIONS
 from ...grammars.placing import Placer
-from .. import answers
-from ..answers import is_valid, read_reply
 from ..digest import digest_bytes
+from ..systems.prompted import replies as answers
+from ..systems.prompted.replies import is_valid, read_reply
 from .folder import replacing
 from .records import Cell
 from .store import ANSWER_COLUMNS, Store

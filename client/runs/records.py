@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ..config.recipe import Recipe
 from ..digest import short_id
-from ..recipe import Recipe
 
 
 @dataclass(frozen=True)

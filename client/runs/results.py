@@ -12,9 +12,9 @@ from ...analysis.results import CELLS, PREDICTIONS, SENTENCES
 from ...grammars.mention import single_spaced
 from ...grammars.placing import Placer
 from ...grammars.words import folded
-from ..sentence import Corpus, Sentence
-from ..target import pool_split, sentences_of
-from ..usage import Prices
+from ..backends.usage import Prices
+from ..core import Corpus, Sentence
+from ..examples.target import pool_split, sentences_of
 from .naming import cell_names, model_names, signature, unique
 from .notes import notes_on
 from .predictions import predictions_of, with_mentions

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis import Metric, Report, Results, Selection, analyse
+from ..backends.usage import Usage
 from ..errors import InputError
-from ..usage import Usage
 from .database import MIGRATIONS
 from .folder import reading, replacing
 from .results import Scope, everything_in, results_of

@@ -11,10 +11,10 @@ from typing import Any
 
 import orjson
 
+from ..backends.messages import Reply
+from ..core import Corpus, Sentence, Span
 from ..digest import digest_bytes
 from ..errors import InputError
-from ..sentence import Corpus, Sentence, Span
-from ..wire.messages import Reply
 from .records import Cell, ModelRecord
 
 # A commit holds up the requests, so a slow disk gets fewer of them.

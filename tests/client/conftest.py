@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from slotbench.client import load_corpus
 from slotbench.client.cli import main
-from slotbench.client.prompts import mentions_of
+from slotbench.client.systems.prompted.prompts import mentions_of
 from slotbench.grammars import FORMATS
 
 CONSTRAINT_FIELDS = {
@@ -29,7 +29,7 @@ def apart(tmp_path, monkeypatch):
     monkeypatch.setenv("SLOTBENCH_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("SLOTBENCH_API_KEY", raising=False)
-    monkeypatch.setattr("slotbench.client.wire.sender._FIRST_PAUSE", 0.002)
+    monkeypatch.setattr("slotbench.client.backends.sender._FIRST_PAUSE", 0.002)
     monkeypatch.chdir(tmp_path)
 
 

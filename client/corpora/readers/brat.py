@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ...sentence import Span
+from ...core import Span
 from ..documents import cut_document
 from ..entry import Entry
 from ..files import BadRow, InputFile, excerpt, open_input

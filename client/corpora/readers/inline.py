@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ...sentence import Span
+from ...core import Span
 from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
 from ..offsets import tidy_sentence

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ...sentence import Span
+from ...core import Span
 from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
 from ..offsets import tidy_sentence

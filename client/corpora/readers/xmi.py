@@ -7,7 +7,7 @@ from xml.sax import SAXParseException
 from xml.sax.handler import ContentHandler
 from xml.sax.xmlreader import AttributesImpl, Locator
 
-from ...sentence import Span
+from ...core import Span
 from ..documents import cut_document
 from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt

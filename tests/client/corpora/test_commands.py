@@ -11,7 +11,7 @@ from slotbench.client.cli.data import data
 from slotbench.client.cli.score import score as score_command
 from slotbench.client.corpora import load_corpus
 from slotbench.client.errors import InputError
-from slotbench.client.scoring import score
+from slotbench.client.workflows.score import score
 
 
 def run(command, *arguments, stdin=None):

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from slotbench.client.core import Sentence, Span
 from slotbench.client.corpora import native_record, read_sentences
 from slotbench.client.corpora.documents import cut_document
 from slotbench.client.errors import InputError
-from slotbench.client.sentence import Sentence, Span
 
 EMOJI = "🙂🙂 to Oslo now"  # Oslo is 6-10 in code points, and 8-12 in UTF-16
 

@@ -1,0 +1,131 @@
+"""Finding out which model a server holds, and what kind of server it is."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...server.router import IDENTITY_KEYS, IDENTITY_LABEL
+from ..digest import short_id
+from ..errors import InputError, RunInterrupted
+from .connection import Connection, refusal
+from .dialects import BY_OWNER, DIALECTS, Dialect
+from .endpoint import Endpoint
+
+_GGUF_META = ("n_params", "size")
+_NAMES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    name: str
+    identity: Mapping[str, str]
+    """All that the server tells of what decides its replies. Never the URL."""
+    dialect: Dialect
+    context_length: int | None = None
+    engine_version: str | None = None
+    tuning: Mapping[str, Any] | None = None
+    """For a model from `client finetune`, the record of how it was taught."""
+
+    @property
+    def id(self) -> str:
+        return short_id(dict(self.identity))
+
+
+async def handshake(connection: Connection, name: str | None, dialect: str, tag: str | None) -> ServedModel:
+    listed = await _list_models(connection.endpoint)
+    name, card = _find(connection.endpoint, listed, name)
+    # "local" is what sglang-router says.
+    behind_router = await _workers_info(connection, name) if card.get("owned_by") == "local" else {}
+    card |= behind_router
+    engine = BY_OWNER.get(card.get("owned_by", ""), "openai") if dialect == "auto" else dialect
+    identity: dict[str, Any] = {"name": name, "engine": engine, "tag": tag}
+    context_length, version, tuning = card.get("max_model_len"), None, None
+    if engine in ("local", "sglang"):
+        info = behind_router or await connection.ask_engine("server_info")
+        identity |= {key: info.get(key) for key in IDENTITY_KEYS}
+        if identity["weight_version"] == "default":
+            del identity["weight_version"]
+        elif identity["weight_version"]:
+            del identity["model_path"]  # the same weights lie elsewhere on another machine
+        version, tuning = info.get("version"), info.get("tuning")
+    elif engine == "vllm":
+        identity["model_path"] = card.get("root")
+        version = (await connection.ask_engine("version")).get("version")
+    elif engine == "llama.cpp":
+        props = await connection.ask_engine("props")
+        identity |= {key: (card.get("meta") or {}).get(key) for key in _GGUF_META}
+        identity["model_path"] = props.get("model_path")
+        context_length = props.get("default_generation_settings", {}).get("n_ctx")
+        version = props.get("build_info")
+    told = {key: str(value) for key, value in identity.items() if value is not None}
+    return ServedModel(name, told, DIALECTS[engine], context_length, version, tuning)
+
+
+async def _workers_info(connection: Connection, name: str) -> dict[str, Any]:
+    """What serve.sh told the router of its workers. Empty if they were added in another way."""
+    workers = (await connection.ask_engine("workers")).get("workers", ())
+    labels = (
+        worker.get("metadata", {}).get(IDENTITY_LABEL) for worker in workers if worker["model_id"] == name
+    )
+    infos: list[dict[str, Any]] = [json.loads(label) for label in labels if label]
+    for key in ("owned_by", *IDENTITY_KEYS):
+        if key != "model_path" and len(values := {str(info[key]) for info in infos}) > 1:
+            raise InputError(
+                f"The workers behind {connection.endpoint} differ in {key} ({', '.join(sorted(values))}), "
+                "so their replies would not be one model's."
+            )
+    return next(iter(infos), {})
+
+
+async def _list_models(endpoint: Endpoint) -> dict[str, dict[str, Any]] | None:
+    """None if the server keeps no list."""
+    import openai  # slow to import, and only needed here
+
+    async with openai.AsyncOpenAI(
+        base_url=str(endpoint),
+        api_key=endpoint.key or "none",
+        default_headers=endpoint.headers,
+        default_query=dict(endpoint.base.query),
+        timeout=30,
+        max_retries=2,
+        http_client=openai.DefaultAsyncHttpxClient(trust_env=bool(endpoint.proxy), follow_redirects=False),
+    ) as sdk:
+        try:
+            answer = (await sdk.models.with_raw_response.list()).http_response.json()
+            # Some services leave out the object around the list.
+            cards = answer if isinstance(answer, list) else answer["data"]
+            return {card["id"]: card for card in cards}
+        except openai.APIConnectionError as error:
+            cause = endpoint.redact(str(error.__cause__ or "") or str(error))
+            raise InputError(
+                f"Nothing answers at {endpoint}: {cause.rstrip('.')}. Is the server up?"
+            ) from None
+        except openai.APIStatusError as error:
+            # A key may be allowed to complete, and not to list.
+            if error.status_code in (403, 404, 405, 501):
+                return None
+            message = endpoint.redact(error.message)
+            if error.status_code == 429 or error.status_code >= 500:
+                raise RunInterrupted(f"{endpoint} is not ready: {message}") from None
+            raise refusal(endpoint, error.status_code, message) from None
+        except (ValueError, LookupError, TypeError):
+            raise refusal(endpoint, 200, "its /models is not a list of models") from None
+
+
+def _find(
+    endpoint: Endpoint, listed: dict[str, dict[str, Any]] | None, name: str | None
+) -> tuple[str, dict[str, Any]]:
+    if not listed:
+        if name is None:
+            raise refusal(endpoint, 404, "it lists no models, so give --model")
+        return name, {}
+    if name is None and len(listed) == 1:
+        return next(iter(listed.items()))
+    # SGLang and llama.cpp answer to any name, with the model that they hold.
+    for listed_name in (name, f"models/{name}", f"{name}:latest"):
+        if name and listed_name in listed:
+            return name, listed[listed_name]
+    names = ", ".join(sorted(listed)[:_NAMES_SHOWN]) + (", ..." if len(listed) > _NAMES_SHOWN else "")
+    problem = f"does not hold {name}" if name else "holds several models, so give --model"
+    raise InputError(f"{endpoint} {problem}. It lists: {names}")

@@ -1,0 +1,94 @@
+"""What one command's requests to one model came to: rate, tokens, latency and cost."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+from ..errors import check_at_least
+from .messages import Reply
+
+
+@dataclass(frozen=True)
+class Prices:
+    """For a million tokens, in any currency."""
+
+    input: float
+    output: float
+    cached: float | None = None
+    """Left out, cached tokens cost as much as others."""
+
+    def __post_init__(self) -> None:
+        check_at_least(self, input=0, output=0, cached=0)
+
+    @property
+    def by_kind(self) -> list[float]:
+        """Of uncached prompt tokens, cached ones, and those of replies."""
+        return [self.input, self.input if self.cached is None else self.cached, self.output]
+
+    def cost(self, prompt: int, cached: int, completion: int) -> float:
+        counts = prompt - cached, cached, completion
+        return sum(price * count for price, count in zip(self.by_kind, counts, strict=True)) / 1e6
+
+
+@dataclass
+class Usage:
+    model: str
+    prices: Prices | None = None
+    requests: int = 0
+    seconds: float = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    _latencies: Counter[float] = field(default_factory=Counter, repr=False)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds += time.monotonic() - began
+
+    def add(self, reply: Reply) -> None:
+        self.requests += 1
+        self.prompt_tokens += reply.prompt_tokens or 0
+        self.cached_tokens += reply.cached_tokens or 0
+        self.completion_tokens += reply.completion_tokens or 0
+        if reply.seconds is not None:
+            # Rounded, so that memory does not grow with the run.
+            self._latencies[float(f"{reply.seconds:.3g}")] += 1
+
+    def to_dict(self) -> dict[str, Any]:
+        tokens = self.prompt_tokens, self.cached_tokens, self.completion_tokens
+        return {
+            "model": self.model,
+            "requests": self.requests,
+            "seconds": self.seconds,
+            "prompts_per_second": self.requests / self.seconds if self.requests else None,
+            **dict(zip(("prompt_tokens", "cached_tokens", "completion_tokens"), tokens, strict=True)),
+            "cached_share": self.cached_tokens / self.prompt_tokens if self.prompt_tokens else None,
+            "median_latency": self._latency(0.5),
+            "p95_latency": self._latency(0.95),
+            "cost": self.prices.cost(*tokens) if self.prices and self.prompt_tokens else None,
+        }
+
+    def __str__(self) -> str:
+        figures = self.to_dict()
+        wording = {
+            "prompts_per_second": "{requests:,} requests at {prompts_per_second:,.1f}/s",
+            "cached_share": "{prompt_tokens:,} prompt tokens ({cached_share:.0%} cached) "
+            "and {completion_tokens:,} reply tokens",
+            "median_latency": "median latency {median_latency:g} s, and {p95_latency:g} s at 95%",
+            "cost": "cost {cost:,.4f}",
+        }
+        parts = [text.format_map(figures) for name, text in wording.items() if figures[name] is not None]
+        return f"{self.model}: {'; '.join(parts) or 'no request was needed'}."
+
+    def _latency(self, quantile: float) -> float | None:
+        ordered, wanted = sorted(self._latencies), quantile * self._latencies.total()
+        reached = accumulate(self._latencies[seconds] for seconds in ordered)
+        return next((each for each, count in zip(ordered, reached, strict=True) if count >= wanted), None)

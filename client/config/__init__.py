@@ -1,0 +1,1 @@
+"""What a user asks for: recipes, studies, tunings, and the files that hold them."""

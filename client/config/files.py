@@ -1,0 +1,99 @@
+"""The small files that users write: studies, recipes, label lists and templates."""
+
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from ...server import ServeError
+from ..corpora.parts import is_name
+from ..errors import InputError
+from .recipe import Recipe
+from .study import Study, as_tuple
+from .tuning import Tuning
+
+T = TypeVar("T")
+_LARGEST_FILE = 1 << 20
+LARGEST_EXTRACTOR = 1 << 30
+
+
+def read_text(path: Path, *, limit: int = _LARGEST_FILE) -> str:
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is larger than the limit of {limit >> 20} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_table(path: Path, *, limit: int = _LARGEST_FILE) -> dict[str, Any]:
+    """A JSON object, or else TOML."""
+    text = read_text(path, limit=limit)
+    parse: Callable[[str], dict[str, Any]] = json.loads if text.lstrip().startswith("{") else tomllib.loads
+    try:
+        return parse(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def load_study(path: str | Path) -> Study:
+    """A TOML file whose keys are the fields of `Study`. Paths in it start from its own folder."""
+    path = Path(path)
+    return validated(Study, _tidied(read_table(path), path), path)
+
+
+def load_tunings(path: str | Path) -> list[Tuning]:
+    """A TOML file of the fields of `Tuning`. Each `[[grid]]` takes from the top what it does not set."""
+    path = Path(path)
+    shared = read_table(path)
+    grids = [shared | grid for grid in validated(list[dict[str, Any]], shared.get("grid", [{}]), path)]
+    for grid in grids:
+        grid.pop("grid", None)
+        grid["per_label"] = as_tuple(grid.get("per_label", ()))
+    return [validated(Tuning, _tidied(grid, path), path) for grid in grids]
+
+
+def load_recipe(path: str | Path) -> Recipe:
+    """A file of a recipe's settings, or an exported extractor."""
+    table = read_table(Path(path), limit=LARGEST_EXTRACTOR)
+    return validated(Recipe, table.get("recipe", table), Path(path))
+
+
+def validated(kind: type[T], table: object, path: Path) -> T:
+    try:
+        return TypeAdapter(kind).validate_python(table, extra="forbid")
+    except ValidationError as error:
+        # A value that fits no member of a union fails once for each. The deepest failure says the most.
+        cause = max(error.errors(), key=lambda each: len(each["loc"]))
+        where = ".".join(
+            str(part) for part in cause["loc"] if not str(part)[:1].isupper() and "[" not in str(part)
+        )
+        unknown = cause["type"] == "unexpected_keyword_argument"
+        raise InputError(f"{path}: {where}: {'no such setting' if unknown else cause['msg']}.") from None
+    except (InputError, ServeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _tidied(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    """With lone values as lists, and paths from the file's own folder."""
+    lists = ["data", "models", "formats", "decoding", "retrieval", "presets", "styles", "negatives", "seeds"]
+    for name in lists:
+        if isinstance(table.get(name), str | int):
+            table[name] = [table[name]]
+    for name in ("train", "dev", "test", "out"):
+        if isinstance(table.get(name), str):
+            table[name] = str(path.parent / Path(table[name]).expanduser())
+    if isinstance(data := table.get("data"), list):
+        table["data"] = [_beside(path, source) for source in data]
+    return table
+
+
+def _beside(study: Path, source: object) -> object:
+    if isinstance(source, str) and not is_name(source):
+        return str(study.parent / Path(source).expanduser())
+    return source

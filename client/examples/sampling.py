@@ -1,0 +1,38 @@
+"""Seeded orders and samples that are the same on every machine and in every release."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+
+from ..core import Sentence
+
+
+def seeded_order(count: int, seed: int) -> list[int]:
+    """Rows 0 to count - 1, shuffled. Any prefix is a fair sample, and lies within every longer one."""
+    return sorted(range(count), key=lambda row: hashlib.sha256(b"%d:%d" % (seed, row)).digest())
+
+
+def per_label_sample(sentences: Sequence[Sentence], instances: int, seed: int) -> list[Sentence]:
+    """Whole sentences that hold each label this many times, or as often as it occurs.
+
+    Rare labels go first, since their sentences bring common ones along. A label gets more than its share
+    only where another could not get its own without that.
+    """
+    order = seeded_order(len(sentences), seed)
+    labels = [Counter(span.label for span in sentence.spans) for sentence in sentences]
+    holders: dict[str, list[int]] = {}
+    for row in order:
+        for label in labels[row]:
+            holders.setdefault(label, []).append(row)
+    taken: set[int] = set()
+    counts: Counter[str] = Counter()
+    for label in sorted(holders, key=lambda label: (len(holders[label]), label)):
+        for may_exceed in (False, True):
+            for row in holders[label]:
+                if counts[label] >= instances:
+                    break
+                fits = all(counts[each] + count <= instances for each, count in labels[row].items())
+                if row not in taken and (fits or may_exceed):
+                    taken.add(row)
+                    counts += labels[row]
+    return [sentences[row] for row in sorted(taken)]

@@ -1,0 +1,57 @@
+"""The (source, target) pairs that a model is taught, written by the code that later asks it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...grammars import FORMATS
+from ...server.tuning.settings import Pair
+from ..config.recipe import Recipe
+from ..config.tuning import Variant
+from ..core import Sentence
+from ..digest import digest
+from ..errors import InputError
+from ..examples.pool import Pool
+from ..systems.prompted.prompts import Prompter, label_wording
+
+_TEMPLATE = FORMATS["template"]
+
+
+@dataclass(frozen=True)
+class TrainingPairs:
+    wording: dict[str, str]
+    sentences: int
+    pairs: list[Pair]
+
+
+def training_pairs(variant: Variant) -> TrainingPairs:
+    corpus, grid = variant.corpus, variant.grid
+    pool = Pool(corpus.splits.get("train", ()))
+    if not pool.labels:
+        raise InputError(f"{corpus.name} has no training sentences with spans. Give --train.")
+    if unknown := set(grid.wording) - set(pool.labels) if len(grid.data) < 2 else None:
+        raise InputError(f"The wording names {min(unknown)}, and {corpus.name} has no such label.")
+    recipe = Recipe(
+        format=_TEMPLATE.name,
+        shots=0,
+        tuned=True,
+        question=grid.question,
+        wording=grid.wording,
+        per_label=variant.per_label,
+        retrieval_seed=variant.seed,
+    )
+    prompter = Prompter(recipe, _TEMPLATE, pool.labels, corpus.task)
+    sentences = pool.limited(recipe).sentences
+    pairs = [pair for sentence in sentences for pair in _pairs(sentence, prompter, variant)]
+    return TrainingPairs(label_wording(pool.labels, grid.wording), len(sentences), pairs)
+
+
+def _pairs(sentence: Sentence, prompter: Prompter, variant: Variant) -> Iterator[Pair]:
+    asked = zip(prompter.prompts(sentence.text, ()), prompter.answers(sentence), strict=True)
+    pairs = [Pair(str(turn["content"]), answer) for [turn], answer in asked]
+    negatives = [pair for pair in pairs if pair.target == _TEMPLATE.empty]
+    dropped: list[Pair] = []
+    if variant.negatives != "all":
+        # A sentence without spans still teaches something, so it counts as having one.
+        kept = int(variant.negatives.partition(":")[0]) * max(1, len(pairs) - len(negatives))
+        dropped = sorted(negatives, key=lambda pair: digest([variant.seed, pair.source]))[kept:]
+    return (pair for pair in pairs if pair not in dropped)

@@ -1,0 +1,1 @@
+"""Runs systems over texts."""

@@ -1,0 +1,1 @@
+"""Whatever turns texts into predictions."""

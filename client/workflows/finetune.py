@@ -1,0 +1,100 @@
+"""`finetune`: every model of some grids, each tuned and then scored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...analysis import Table
+from ...analysis.seeds import seeds_table
+from ...server import ServerSettings
+from ...server.checks import check_tunable
+from ..backends.hosting import as_our_errors
+from ..config.study import Model
+from ..config.tuning import Tuning, Variant
+from ..errors import InputError
+from ..examples.target import Target
+from ..finetuning.pairs import training_pairs
+from ..finetuning.training import train_model
+from .evaluate import evaluate
+
+RUN_NAME = "run"
+
+
+@dataclass(frozen=True)
+class Tuned:
+    models: Mapping[Path, Mapping[str, Any]]
+    """Each folder, with its record."""
+    scores: Table | None
+    """Mean and deviation over seeds. None if nothing was scored."""
+    run: Path | None
+    """The run folder that holds the replies behind the scores."""
+    complete: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "models": [{"folder": str(folder), **record} for folder, record in self.models.items()],
+            "scores": self.scores.frame.to_dicts() if self.scores else [],
+            "run": self.run and str(self.run),
+            "complete": self.complete,
+        }
+
+
+@dataclass(frozen=True)
+class Job:
+    variant: Variant
+    base: str
+    folder: Path
+    scored: bool
+
+
+def finetune(tunings: Tuning | Sequence[Tuning], out: str | Path) -> Tuned:
+    """A lone model is written to `out`, and several to a folder each within it. The same call resumes."""
+    jobs, run = plan_jobs(tunings, Path(out)), Path(out, RUN_NAME)
+    models, cells, complete = {}, [], True
+    with as_our_errors():
+        for base in dict.fromkeys(job.base for job in jobs if not job.variant.grid.start_from):
+            check_tunable(base)
+        for job in jobs:
+            variant = job.variant
+            models[job.folder] = train_model(variant, training_pairs(variant), job.base, job.folder)
+            if job.scored:
+                model = Model(str(job.folder), server=ServerSettings(flags=("--device", variant.grid.device)))
+                scored = evaluate(
+                    replace(variant.grid.study(), data=[variant.corpus], models=[model], out=run)
+                )
+                cells.append((variant.setting, scored.report.cells))
+                complete &= scored.complete
+    return Tuned(models, seeds_table(cells) if cells else None, run if cells else None, complete)
+
+
+def plan_jobs(tunings: Tuning | Sequence[Tuning], out: Path) -> list[Job]:
+    """Refuses what it can before anything is trained."""
+    grids = [tunings] if isinstance(tunings, Tuning) else tunings
+    variants = [variant for grid in grids for variant in grid.variants()]
+    jobs: list[Job] = []
+    for variant in variants:
+        several = len(variants) > 1
+        folder = out / f"{variant.setting}-seed{variant.seed}" if several else out
+        job = Job(variant, _base(variant, jobs), folder, scored=several or bool(variant.grid.evaluate))
+        if any(folder == earlier.folder for earlier in jobs):
+            raise InputError(f"Two models would be written to {folder}. Give each grid a name of its own.")
+        if Path(job.base).resolve() == folder.resolve():
+            raise InputError(f"{folder} is the model to start from. Write the new one to another folder.")
+        if job.scored:
+            Target(variant.corpus, variant.grid.study().split, 0)
+        jobs.append(job)
+    return jobs
+
+
+def _base(variant: Variant, earlier: Sequence[Job]) -> str:
+    if (source := variant.grid.start_from) is None:
+        return variant.grid.model
+    wanted = source, variant.style, variant.seed
+    found = [job for job in earlier if (job.variant.grid.name, job.variant.style, job.variant.seed) == wanted]
+    if len(found) != 1:
+        raise InputError(
+            f"start_from needs one model from an earlier grid named {source!r}, with the style "
+            f"{variant.style or 'left out'} and the seed {variant.seed}. There are {len(found)}."
+        )
+    return str(found[0].folder)

@@ -1,0 +1,114 @@
+"""Scoring any system's predictions against gold."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from ...analysis import Score, score_mentions
+from ..core import Sentence, Span
+from ..corpora.entry import Entry
+from ..corpora.files import excerpt
+from ..corpora.load import read_split
+from ..corpora.options import ReadOptions
+from ..corpora.reading import DEFAULTS
+from ..errors import InputError
+
+Labelled = str | Path | Sequence[Sentence]
+
+
+def score(
+    gold: Labelled,
+    pred: Labelled,
+    *,
+    match: Literal["pairs", "offsets"] = "pairs",
+    split: str | None = None,
+    reading: ReadOptions = DEFAULTS,
+    pred_reading: ReadOptions | None = None,
+    seed: int = 0,
+) -> Score:
+    """Each side is a named corpus, a path or sentences, and both hold the same texts in the same order.
+
+    Of a side with splits, `split` is scored: test by default. Texts may differ in white space and case.
+    """
+    truths, gold_notes = _entries(gold, "gold", split, reading)
+    guesses, pred_notes = _entries(pred, "predictions", split, pred_reading or reading)
+    _check_lined_up(truths, guesses)
+    pairs = list(zip(truths, guesses, strict=True))
+    notes = list(dict.fromkeys(gold_notes + pred_notes))
+    if moved := sum(truth.sentence.text != guess.sentence.text for truth, guess in pairs):
+        notes.append(
+            f"{moved:,} texts differ in white space or case: their spans were moved onto the gold text."
+        )
+    if unplaced := sum(len(guess.unplaced) for guess in guesses):
+        notes.append(
+            f"{unplaced:,} predicted values that are not in their sentence count as false positives."
+        )
+    result = score_mentions(
+        [_mentions(truth.sentence) for truth in truths],
+        [
+            _mentions(_onto(truth.sentence.text, guess.sentence))
+            + [(label, value, None, None) for label, value in guess.unplaced]
+            for truth, guess in pairs
+        ],
+        match=match,
+        seed=seed,
+    )
+    if result.gold and result.predicted and not _labels(truths) & _labels(guesses):
+        notes.append("The predictions and the gold data have no label in common.")
+    return replace(result, notes=tuple(notes))
+
+
+def _entries(
+    side: Labelled, name: str, split: str | None, reading: ReadOptions
+) -> tuple[list[Entry], list[str]]:
+    if isinstance(side, str | Path):
+        return read_split(side, split, reading)
+    if not side:
+        raise InputError(f"there are no sentences in the {name}")
+    return [Entry(sentence, name, 0) for sentence in side], []
+
+
+def _check_lined_up(truths: list[Entry], guesses: list[Entry]) -> None:
+    counts = f"There are {len(truths):,} gold sentences and {len(guesses):,} predicted ones"
+    for number, (truth, guess) in enumerate(zip(truths, guesses, strict=False), 1):
+        wanted, found = truth.sentence.text, guess.sentence.text
+        if wanted != found and _letters(wanted) != _letters(found):
+            at = next((at for at, (a, b) in enumerate(zip(wanted, found, strict=False)) if a != b), 0)
+            start = max(0, at - 30)
+            raise InputError(
+                f"{_place(guess)}: sentence {number:,} has {excerpt(found[start:])} "
+                f"where {_place(truth)} has {excerpt(wanted[start:])}. "
+                f"{counts}; they must be the same texts in the same order"
+            )
+    if len(truths) != len(guesses):
+        extra = max(truths, guesses, key=len)[min(len(truths), len(guesses))]
+        raise InputError(f"{_place(extra)}: nothing pairs with {excerpt(extra.sentence.text)}. {counts}")
+
+
+def _place(entry: Entry) -> str:
+    return f"{entry.file}, line {entry.line}" if entry.line else entry.file
+
+
+def _letters(text: str) -> list[str]:
+    # Folded one by one, so that the nth letter of one text is the nth of the other.
+    return [character.casefold() for character in text if not character.isspace()]
+
+
+def _onto(text: str, sentence: Sentence) -> Sentence:
+    """The sentence's spans on a text with the same letters, however it was tokenised."""
+    if text == sentence.text:
+        return sentence
+    ours, theirs = ([at for at, c in enumerate(each) if not c.isspace()] for each in (text, sentence.text))
+    letters = ((bisect_left(theirs, s.start), bisect_left(theirs, s.end), s.label) for s in sentence.spans)
+    spans = (Span(ours[first], ours[end - 1] + 1, label) for first, end, label in letters if first < end)
+    return Sentence(text, tuple(spans))
+
+
+def _mentions(sentence: Sentence) -> list[tuple[str, str, int | None, int | None]]:
+    return [(span.label, sentence.value(span), span.start, span.end) for span in sentence.spans]
+
+
+def _labels(entries: list[Entry]) -> set[str]:
+    return {span.label.casefold() for entry in entries for span in entry.sentence.spans}

@@ -1,0 +1,113 @@
+"""The client against real engines on loopback."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+
+from slotbench.client import load_results
+
+ROOT = Path(__file__).resolve().parents[3]
+SGLANG = ROOT / ".cache/sglang"
+needs_sglang = pytest.mark.skipif(not (SGLANG / "installed.lock").exists(), reason="run .ci/sglang/install")
+FEW = ("--shots", 2, "--max-tokens", 60, "--out", "run", "--json")
+
+
+def assert_held_to_their_grammars(report):
+    predictions = load_results("run").predictions
+    for cell in report["cells"]:
+        replies = predictions.filter(cell=cell["id"], truncated=False)
+        assert cell["rejected"] == 0
+        assert len(replies)
+        if cell["decoding"] != "free":
+            assert replies["valid"].all(), replies["reply"].to_list()
+            assert cell["errors"]["unknown_label"] == 0
+        if cell["decoding"] in ("grounded", "guided"):
+            assert cell["errors"]["not_in_sentence"] == 0
+    assert max(cell["micro_f1"] for cell in report["cells"]) > 0
+
+
+def test_serve_sh_and_then_a_bare_evaluate(serve_sh, client, small_model):
+    url = serve_sh(small_model, "--port", 0).stdout.readline().strip()
+    result = client("evaluate", "--limit", 4, "--decoding", "free,grammar,grounded", "--preset", "best", *FEW)
+    assert f"Using {small_model} at {url}" in result.stderr
+    assert len(result.json["cells"]) == 10
+    assert_held_to_their_grammars(result.json)
+    text = "Call Ana Rodríguez at 7:30"
+    labelled = json.loads(client("extract", "--data", "demo", stdin=text).stdout)
+    assert [text[span["start"] : span["end"]] for span in labelled["spans"]] == ["Ana Rodríguez", "7:30"]
+
+
+def test_a_server_that_the_client_started_dies_with_it(client_process, tiny_t5, eventually, survivors):
+    process = client_process("evaluate", "--model", tiny_t5, "--formats", "template", "--shots", 0)
+    owner = psutil.Process(process.pid)
+    eventually(lambda: any("slotbench.server.engine" in each.cmdline()[:4] for each in owner.children(True)))
+    descendants = owner.children(recursive=True)
+    process.kill()
+    assert eventually(lambda: not survivors(descendants))
+
+
+@needs_sglang
+def test_the_real_sglang(client):
+    with subprocess.Popen([ROOT / ".ci/sglang/serve", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().strip()
+            flags = ("--limit", 2, "--decoding", "free,grammar,grounded", "--preset", "best")
+            result = client("evaluate", "--url", url, *flags, *FEW)
+        finally:
+            server.terminate()
+    assert len(result.json["cells"]) == 10
+    assert all("engine:sglang" in cell["signature"] for cell in result.json["cells"])
+    assert_held_to_their_grammars(result.json)
+
+
+@needs_sglang
+def test_the_real_router_carries_on_when_a_worker_is_killed(
+    serve_sh, client, client_process, tiny_t5, eventually, survivors, monkeypatch
+):
+    key = "router-key-0123456789"
+    monkeypatch.setenv("SLOTBENCH_ROUTER_ENV", str(SGLANG))
+    monkeypatch.setenv("SLOTBENCH_API_KEY", key)
+    head = serve_sh(tiny_t5, "--port", 0, "--replicas", 2)
+    url = head.stdout.readline().strip()
+    processes = psutil.Process(head.pid).children(recursive=True)
+    engines = [each for each in processes if "slotbench.server.engine" in each.cmdline()[:4]]
+    assert len(engines) == 2
+    assert not any(key in " ".join(each.cmdline()) for each in processes)
+
+    flags = (
+        "--formats",
+        "template",
+        "--decoding",
+        "grounded",
+        "--shots",
+        0,
+        "--max-tokens",
+        8,
+        "--out",
+        "run",
+    )
+    # The model's context is so short that it refuses some of these, which must not count against a worker.
+    Path("short.txt").write_text("word " * 38)
+    flags += ("--template", "short.txt")
+    idle = sum(each.cpu_times().user for each in engines)
+    running = client_process("evaluate", *flags, "--concurrency", 8, "--json")
+    eventually(lambda: sum(each.cpu_times().user for each in engines) > idle + 0.5)
+    os.kill(engines[0].pid, signal.SIGKILL)
+    assert running.poll() is None
+    report = json.loads(running.communicate(timeout=120)[0])
+    assert (report["complete"], report["usage"][0]["requests"]) == (True, 450)
+    assert 0 < report["cells"][0]["rejected"] < 50
+    assert "engine:local|weight_version:folder-" in report["cells"][0]["signature"]
+
+    joined = serve_sh(tiny_t5, "--join", url)
+    assert joined.stdout.readline().strip() == url
+    os.kill(engines[1].pid, signal.SIGKILL)
+    assert client("evaluate", *flags, "--split", "dev", "--limit", 3, "--json").json["complete"]
+    head.terminate()
+    assert eventually(lambda: not survivors(processes))
+    assert key not in head.stderr.read()

@@ -1,0 +1,230 @@
+import asyncio
+import json
+import subprocess
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from slotbench.client import Extractor, InputError, Model, Recipe, Span, read_sentences
+from slotbench.client.corpora.segments import segments_of
+from slotbench.client.extraction import labelling
+from slotbench.grammars import Mention
+
+CALL, WALK = "Call Ana Rodríguez", "Can I walk to the Eiffel Tower in 20 minutes?"
+ANA = [{"start": 5, "end": 18, "label": "person"}]
+
+
+@pytest.fixture
+def extract(client, scripted):
+    """Zero-shot, so that no run is needed. The result has `records`."""
+    Path("labels.txt").write_text("person\nplace\nduration\nfrom\nto\n")
+
+    def run(*words, **options):
+        result = client("extract", "--url", scripted.url, "--labels", "labels.txt", *words, **options)
+        result.records = [json.loads(line) for line in result.stdout.split("\n") if line.startswith("{")]
+        return result
+
+    return run
+
+
+def test_a_run_gives_its_selected_recipe_its_server_and_all_its_sentences(evaluate, client, scripted):
+    scripted.script = lambda body: "oops" if scripted.format_of(body).name == "kv" else None
+    evaluate("--formats", "kv,xml", "--limit", 20, command="select")
+    scripted.received.clear()
+    result = client("extract", "--run", "run", stdin=CALL)
+    assert json.loads(result.stdout) == {"text": CALL, "spans": ANA}
+    assert "xml free (as selected" in result.stderr
+    [body] = scripted.asked
+    assert body["messages"][-3]["content"] == CALL  # a test sentence is now an example too
+
+
+def test_a_cell_chosen_on_test_is_said_to_be(evaluate, client):
+    evaluate("--limit", 5)
+    assert "chosen on test" in client("extract", "--run", "run", stdin=CALL).stderr
+    evaluate("--limit", 5, "--split", "dev")
+    assert "on demo dev" in client("extract", "--run", "run", stdin=CALL).stderr
+
+
+def test_a_run_with_several_corpora_needs_to_be_told_which(evaluate, client):
+    Path("other.jsonl").write_text(client("data", "demo", "--split", "train", "--jsonl").stdout)
+    evaluate("--limit", 2, "--data", "demo", "other.jsonl")
+    assert "give --data: demo, other" in client("extract", "--run", "run", stdin=CALL, exit_code=2).stderr
+    assert json.loads(client("extract", "--run", "run", "--data", "demo", stdin=CALL).stdout)["spans"] == ANA
+
+
+def test_an_exported_file_asks_just_as_its_run_does(evaluate, client, scripted):
+    evaluate("--limit", 5, "--formats", "xml", "--retrieval", "cover", "--shots", 3)
+    client("extract", "--run", "run", "--export", "extractor.json", "-", stdin="Ring Bob")
+    from_run = scripted.asked[-1]
+    Path("run").rename("gone")
+    scripted.received.clear()
+    client("extract", "--recipe", "extractor.json", stdin="Ring Bob")
+    assert scripted.asked == [from_run]
+    [found] = Extractor.load("extractor.json").extract([CALL])
+    assert [(span.label, found.value(span)) for span in found.spans] == [("person", "Ana Rodríguez")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", f'{{"ID": "7", "text": "{CALL}"}}\n\n'),
+        ("a.json", f'[\n {{"ID": "7",\n  "Text": "{CALL}"}}\n]'),
+        ("a.csv", f"ID,text\n7,{CALL}\n"),
+        ("a.csv", f'\ufeffMy export\r\nID;TEXT;\r\n;;\r\n7;"{CALL}";\r\n'),
+        ("a.tsv", f"ID\ttext\n7\t{CALL}"),
+        ("-", f"ID,text\n7,{CALL}\n"),
+        ("-", f'\n{{"ID": "7", "text": "{CALL}"}}\n'),
+    ],
+)
+def test_files_as_people_save_them(extract, name, content):
+    Path(name).write_bytes(content.encode())
+    assert extract(name, stdin=content).records == [{"ID": "7", "text": CALL, "spans": ANA}]
+
+
+def test_a_workbook(extract):
+    book = openpyxl.Workbook()
+    for row in (["n", "Review"], [7, CALL]):
+        book.active.append(row)
+    book.save("a.xlsx")
+    [record] = extract("a.xlsx", "--text-column", "review").records
+    assert record == {"n": "7", "Review": CALL, "text": CALL, "spans": ANA}
+
+
+def test_no_field_is_lost(extract):
+    record = {"id": 2**70, "text": CALL, "spans": ["old"], "meta": {"cut": "\ud83d"}}
+    found, empty = extract(stdin=json.dumps(record) + '\n{"id": 2, "text": null}').records
+    assert found == record | {"spans": ANA, "input_spans": ["old"]}
+    assert empty == {"id": 2, "text": "", "spans": []}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{"text": "a"}\n{"text": "cut', "a.jsonl, line 2: not valid JSON"),
+        ("a.jsonl", '{"text": "a"}\n{"body": "b"}', "line 2: no field is named text"),
+        ("a.jsonl", '{"text": 5}', "line 1: the field 'text' holds 5"),
+        ("a.jsonl", '{"text": "\\ud83d"}', "line 1: the text holds half"),
+        ("a.csv", "id,review\n1,fine\n", "among ['id', 'review']. Give --text-column"),
+        ("a.csv", "x,text,x\n1,fine,2\n", "line 1: 2 columns are named 'x'"),
+        ("a.csv", "id,text\n1,Paris, Texas\n", "line 2: 3 cells"),
+        ("a.txt", " \n", "there is no text"),
+    ],
+)
+def test_a_bad_file_is_refused_before_anything_is_sent(extract, scripted, name, content, message):
+    Path(name).write_text(content)
+    assert message in extract(name, exit_code=2).stderr
+    assert not scripted.received
+
+
+def test_a_pipe_keeps_what_came_before_its_bad_line(extract):
+    result = extract(stdin=f'{{"text": "{CALL}"}}\n{{"te', exit_code=2)
+    assert result.records == [{"text": CALL, "spans": ANA}]
+    assert "standard input, line 2" in result.stderr
+
+
+def test_offsets_are_exact_and_what_has_no_place_is_kept_apart(extract, scripted):
+    text = "İİ ß from Paris to Paris"
+    mentions = [("from", "Paris"), ("to", "paris"), ("place", "Atlantis"), ("colour", "ß")]
+    scripted.gold[text] = [Mention(*each) for each in mentions]
+    [record] = extract(stdin=text).records
+    assert record["spans"] == [
+        {"start": 10, "end": 15, "label": "from"},
+        {"start": 19, "end": 24, "label": "to"},
+    ]
+    assert record["unplaced"] == [{"label": "place", "value": "Atlantis"}, {"label": "colour", "value": "ß"}]
+
+
+def test_a_long_document_keeps_its_own_offsets(extract, scripted):
+    text = f"  {WALK}  {CALL}\r\n\r\n" * 20
+    [record] = extract(stdin=json.dumps({"text": text})).records
+    values = [text[span["start"] : span["end"]] for span in record["spans"]]
+    assert values == ["Eiffel Tower", "20 minutes", "Ana Rodríguez"] * 20
+    assert len(scripted.asked) == 2
+
+
+@pytest.mark.parametrize("text", ["word " * 500, "字" * 2000, "One. Two! " * 99, " " * 900 + "x"])
+def test_pieces_are_short_and_leave_nothing_out(text):
+    pieces = list(segments_of(text, 100))
+    assert all(text[start:].startswith(piece) and len(piece) <= 200 for start, piece in pieces)
+    assert "".join("".join(piece for _, piece in pieces).split()) == "".join(text.split())
+
+
+def test_refused_and_cut_replies_are_marked(extract, scripted):
+    cut = scripted.completion('[{"person": "Ana Rodríguez"}, {"place": "Ca', "length")
+    scripted.script = lambda body: cut if scripted.text_of(body) == CALL else scripted.error(400, "too long")
+    assert extract(stdin=f"{CALL}\n{WALK}").records == [
+        {"text": CALL, "spans": ANA, "truncated": True},
+        {"text": WALK, "spans": [], "error": "too long"},
+    ]
+
+
+def test_order_is_kept_and_little_is_read_ahead_of_a_slow_reply(scripted, monkeypatch):
+    monkeypatch.setattr(labelling, "_MOST_WAITING", 100)
+    scripted.script = lambda body: asyncio.sleep(0.5 * (scripted.text_of(body) == "0"))
+    read, found, leads = [], [], []
+
+    def on_extraction(extraction):
+        found.append(extraction.text)
+        leads.append(len(read) - len(found))
+
+    texts = (read.append(str(number)) or str(number) for number in range(1500))
+    asyncio.run(Extractor.zero_shot(["person"], Model(url=scripted.url)).stream(texts, on_extraction))
+    assert found == read
+    assert max(leads) < 400
+
+
+def test_a_stopped_job_resumes_and_leaves_no_partial_file(extract, scripted):
+    Path("a.txt").write_text("\n".join(map(str, range(30))))
+    scripted.script = lambda body: scripted.error(500, "broken") if scripted.text_of(body) == "9" else None
+    assert "resumes" in extract("a.txt", "--out", "a.jsonl", "--retries", 0, exit_code=1).stderr
+    assert not Path("a.jsonl").exists()
+    scripted.script = lambda body: None
+    extract("a.txt", "--out", "a.jsonl")
+    assert len(scripted.asked) == 31
+    assert [json.loads(line)["text"] for line in Path("a.jsonl").read_text().splitlines()] == list(
+        map(str, range(30))
+    )
+
+
+def test_a_line_is_answered_while_the_pipe_is_still_open(extract, client_process, scripted):
+    process = client_process(
+        "extract", "--url", scripted.url, "--labels", "labels.txt", stdin=subprocess.PIPE
+    )
+    process.stdin.write(f"{CALL}\n".encode())
+    process.stdin.flush()
+    assert json.loads(process.stdout.readline())["spans"] == ANA
+    process.stdin.close()
+    assert process.wait(30) == 0
+
+
+def test_a_failure_while_the_pipe_is_still_open_is_one_message(extract, client_process, scripted):
+    scripted.script = lambda body: scripted.error(402, "no credit")
+    process = client_process("extract", "--url", scripted.url, "--labels", "labels.txt", stdin=-1, stderr=-1)
+    process.stdin.write(f"{CALL}\n".encode())
+    process.stdin.flush()
+    assert process.wait(30) == 1
+    assert process.stderr.read().decode().endswith("is spent: no credit\n")
+
+
+def test_conll_reads_back(extract):
+    extract("--out", "a.conll", stdin=f'{{"id": "a\\nb", "text": "{WALK}"}}\n{{"text": "{CALL}"}}')
+    found = [[(span.label, each.value(span)) for span in each.spans] for each in read_sentences("a.conll")]
+    assert found == [[("place", "Eiffel Tower"), ("duration", "20 minutes")], [("person", "Ana Rodríguez")]]
+    assert Path("a.conll").read_text().startswith("# id = a b\nCan\tO\n")
+
+
+def test_html_keeps_text_as_text(extract, scripted):
+    text = "see <script>alert(1)</script> now"
+    scripted.gold[text] = [Mention("place", "<script>alert"), Mention("to", "alert"), Mention("to", "<img>")]
+    page = extract("--output", "html", stdin=json.dumps({"text": text, "<i>": "<u>"})).stdout
+    assert not any(tag in page for tag in ("<script", "<img", "<i>", "<u>"))
+    assert "&lt;script&gt;</mark>" in page
+    assert page.count("</b>") == 2
+
+
+def test_from_python_with_examples_of_ones_own(scripted, demo):
+    extractor = Extractor(recipe=Recipe(), examples=demo.splits["train"], model=Model(url=scripted.url))
+    assert [each.spans for each in extractor.extract([CALL, ""])] == [(Span(5, 18, "person"),), ()]
+    with pytest.raises(InputError, match="must be a string"):
+        extractor.extract([None])

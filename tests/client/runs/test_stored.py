@@ -1,0 +1,48 @@
+"""What a released slotbench stored still opens. The files in stored/ never change: see its README."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from slotbench.client import Extractor, load_results
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.fixture
+def run():
+    # Opening a folder may migrate it.
+    return shutil.copytree(STORED / "run-1", "old")
+
+
+def scores(report):
+    cells = report["cells"] + report["floors"]
+    return {cell["id"]: (cell["recipe"], cell["sentences"], round(cell["micro_f1"], 6)) for cell in cells}
+
+
+def test_a_run_folder_gives_the_scores_and_the_choice_that_it_gave(client, run):
+    then, now = json.loads((STORED / "run-1.json").read_text()), client("report", run, "--json").json
+    assert now["complete"]
+    assert {id: list(each) for id, each in scores(now).items()} == then["scores"]
+    assert [each["cell"] for each in now["selected"]] == then["selected"]
+    assert load_results(run).predictions["reply"].str.len_chars().sum() == then["reply_characters"]
+
+
+def test_a_run_folder_takes_more_cells_and_labels_text(client, evaluate, scripted, run):
+    before = scores(client("report", run, "--json").json)
+    evaluate("--formats", "xml", "--limit", 2, "--out", run)
+    assert before.items() < scores(client("report", run, "--json").json).items()
+    extractor = Extractor.from_run(run, model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    exported = Extractor.load(STORED / "extractor-1.json")
+    assert (extractor.recipe, extractor.model) == (exported.recipe, exported.model)
+    assert set(extractor.examples) == set(exported.examples) != set()
+
+
+def test_a_tuned_model_is_asked_as_it_was_taught(client, tiny_t5):
+    shutil.copytree(tiny_t5, "tuned")
+    shutil.copytree(STORED / "tuned-1", "tuned", dirs_exist_ok=True)
+    [cell] = client("evaluate", "--model", "tuned", "--limit", 1, "--max-tokens", 2, "--json").json["cells"]
+    assert (cell["format"], cell["sentences"], cell["complete"]) == ("template", 1, True)
+    assert "|per-label:2|" in cell["signature"]
