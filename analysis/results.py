@@ -11,13 +11,15 @@ MENTION = pl.Struct(
         # Both null for a predicted value that is not in the sentence.
         "start": pl.Int32,
         "end": pl.Int32,
+        # From 0 to 1. Null in gold, and where the system has none.
+        "confidence": pl.Float32,
     }
 )
 
 CELLS = pl.Schema(
     {
         "id": pl.String(),
-        # A name that is unique for each model identity. Null for a floor, which asks no model.
+        # A name that is unique for each model identity. Null for a system that asks no model.
         "model": pl.String(),
         # A name that is unique for each corpus. With `split`, it keys SENTENCES.
         "data": pl.String(),
@@ -40,6 +42,22 @@ CELLS = pl.Schema(
         "prices": pl.List(pl.Float64),
         # The settings behind the predictions: "model:...|format:kv|shots:10|...".
         "signature": pl.String(),
+        # prompt, copy, counts, crf, encoder or predictions.
+        "system": pl.String(),
+        # A baseline is shown beside the other cells, and is never chosen.
+        "baseline": pl.Boolean(),
+        # A JSON object of every setting that could be varied, each in words: {"format": "kv", "shots": "10"}.
+        "settings": pl.String(),
+        # The size of the sample of train that was asked for, or null for all of it; and which draw, from 0.
+        "train_size": pl.Int64(),
+        "repeat": pl.Int64(),
+        # How many labelled sentences it could learn from.
+        "train_sentences": pl.Int64(),
+        # Whether it can predict spans that overlap.
+        "nests": pl.Boolean(),
+        # By the clock, without training. Null where it was not timed.
+        "sentences_per_second": pl.Float64(),
+        "training_seconds": pl.Float64(),
     }
 )
 
@@ -73,6 +91,11 @@ PREDICTIONS = pl.Schema(
         "cached_tokens": pl.Int32(),
         "completion_tokens": pl.Int32(),
         "seconds": pl.Float32(),
+        # For each gold mention, whether the cell's training data labels that value. Null if that is unknown.
+        "seen": pl.List(pl.Boolean),
+        # Why a reply that was not refused gives no answer: filtered, only reasoning, or unreadable.
+        "fault": pl.String(),
+        "reasoning_tokens": pl.Int32(),
     }
 )
 
@@ -86,3 +109,21 @@ class Results:
     predictions: pl.DataFrame
     notes: tuple[str, ...] = ()
     """What a reader of the scores should know about the data or the run."""
+
+    def __post_init__(self) -> None:
+        """Frames with only the columns of an earlier release get the newer ones."""
+        baseline = pl.col("model").is_null()
+        counted = pl.when(pl.col("decoding") == "guided").then(pl.lit("counts")).otherwise(pl.lit("copy"))
+        cells = self.cells.match_to_schema(CELLS, missing_columns="insert", extra_columns="ignore")
+        cells = cells.with_columns(
+            pl.col("system").fill_null(pl.when(baseline).then(counted).otherwise(pl.lit("prompt"))),
+            pl.col("baseline").fill_null(baseline),
+            pl.col("nests").fill_null(True),
+        )
+        object.__setattr__(self, "cells", cells)
+        for name, schema in (("sentences", SENTENCES), ("predictions", PREDICTIONS)):
+            if (frame := getattr(self, name)).schema != schema:
+                frame = frame.match_to_schema(
+                    schema, missing_columns="insert", missing_struct_fields="insert", extra_columns="ignore"
+                )
+                object.__setattr__(self, name, frame)

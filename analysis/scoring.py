@@ -96,5 +96,5 @@ def score_mentions(
 
 
 def _flat(sentences: Sequence[Iterable[MentionTuple]], match: Match) -> pl.DataFrame:
-    rows = [(number, *mention) for number, mentions in enumerate(sentences) for mention in mentions]
+    rows = [(number, *mention, None) for number, mentions in enumerate(sentences) for mention in mentions]
     return with_keys(pl.DataFrame(rows, {"sentence": pl.Int32, **MENTION.to_schema()}, orient="row"), match)

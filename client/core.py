@@ -1,10 +1,11 @@
-"""Labelled text: what every reader yields and every later step takes."""
+"""The whole vocabulary: labelled text, and what a system says of a text."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-Task = Literal["slots", "entities"]
+Task = Literal["slots", "entities", "both"]
+SPLIT_OVER = 300
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -27,6 +28,16 @@ class Sentence:
         return self.text[span.start : span.end]
 
 
+class Prediction(NamedTuple):
+    """A label and a value, with offsets and a confidence from 0 to 1 where they are known."""
+
+    label: str
+    value: str
+    start: int | None = None
+    end: int | None = None
+    confidence: float | None = None
+
+
 @dataclass(frozen=True)
 class Corpus:
     """Sentences by split: any of `train`, `dev` and `test`."""
@@ -36,3 +47,7 @@ class Corpus:
     task: Task = "entities"
     notes: tuple[str, ...] = ()
     """What a reader of the scores should know: terms, credit, a carved split, a stand-in."""
+    documents: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
+    """By split, a number for each sentence's document. Cross-validation keeps a document together."""
+    split_over: int | None = SPLIT_OVER
+    """A text of more characters is labelled sentence by sentence, as `extract` does. None never cuts."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from .mention import Mention, single_spaced
+from .placing import Placed, Placer
 
 BLANKS = " \t\r\n"
 
@@ -22,6 +23,9 @@ class Format(ABC):
     """Tells the model the layout."""
     per_label = False
     """Whether each label is asked for in a request of its own."""
+    nests = True
+    """Whether a reply can hold spans that overlap."""
+    decodings: tuple[str, ...] = ("free", "grammar", "grounded", "guided")
     empty: str
     value_like_empty = ""
     """The reply for a lone value that would otherwise read as `empty`, in a format where one can."""
@@ -63,6 +67,16 @@ class Format(ABC):
             for label, value in self.find(_answer(reply, labels), labels, truncated)
             if (spaced := single_spaced(value))
         ]
+
+    def write(self, text: str, spans: Sequence[tuple[int, int, str]]) -> str:
+        """The right reply for a sentence, from its sorted (start, end, label)."""
+        return self.render([Mention(label, text[start:end]) for start, end, label in spans])
+
+    def read(
+        self, reply: str, sentence: Placer, labels: Sequence[str], *, truncated: bool = False
+    ) -> list[Placed]:
+        """The reply's mentions, each with its place in the sentence if it has one."""
+        return sentence.place(self.parse(reply, labels, truncated=truncated))
 
     def is_valid(self, reply: str, labels: Sequence[str] = ()) -> bool:
         """Strict syntax. A wrong label or value is a task failure, and leaves a reply valid."""

@@ -19,9 +19,7 @@ class CandidateSpan(NamedTuple):
 
 def on_whole_paths(candidates: Iterable[CandidateSpan], length: int) -> list[CandidateSpan]:
     """Sorted, and without those that no path from the first word to the last can use."""
-    ordered = sorted(
-        candidates, key=lambda candidate: (candidate.start, candidate.end, candidate.label or "")
-    )
+    ordered = sorted(candidates, key=lambda span: (span.start, span.end, span.label or ""))
     reached, leads_on = {0}, {length}
     for candidate in ordered:
         if candidate.start in reached:
@@ -33,7 +31,7 @@ def on_whole_paths(candidates: Iterable[CandidateSpan], length: int) -> list[Can
 
 
 def guided_grammar(format: Format, text: str, candidates: Sequence[CandidateSpan]) -> str:
-    """GBNF, for candidates as `on_whole_paths` gives them. `from-3` is the rest of a reply, from word 3 on."""
+    """GBNF, for what `on_whole_paths` gives. `from-3` is the rest of a reply, from word 3 on."""
     offsets = word_offsets(text)
     may_end = {len(offsets)}
     options: dict[int, list[str]] = {}

@@ -6,6 +6,7 @@ from .mention import Mention, single_spaced
 from .words import folded, folded_words, word_offsets
 
 Offsets = tuple[int, int]
+Placed = tuple[Mention, Offsets | None]
 
 
 class Placer:
@@ -22,20 +23,20 @@ class Placer:
             found = self._occurrences[value] = self._search(value)
         return found
 
-    def place(self, mentions: Sequence[Mention]) -> list[tuple[Mention, Offsets | None]]:
+    def place(self, mentions: Sequence[Mention]) -> list[Placed]:
         """Each mention with its offsets, or None if its value is not in the text.
 
-        Mentions are taken to be in reading order. One that is repeated more often than its value
-        occurs is kept only that often.
+        Mentions are taken to be in reading order, and their own letter case is preferred. One that is
+        repeated more often than its value occurs is kept only that often.
         """
-        placed: dict[tuple[Mention, Offsets | None], None] = {}
+        placed: dict[Placed, None] = {}
         taken: list[Offsets] = []
         for mention in mentions:
             options = self.occurrences(mention.value)
             if not options:
                 placed[mention, None] = None
                 continue
-            start, end = options[0] if len(options) == 1 else _next_free(options, taken)
+            start, end = options[0] if len(options) == 1 else self._next_free(mention.value, taken)
             taken.append((start, end))
             placed[Mention(mention.label, single_spaced(self.text[start:end])), (start, end)] = None
         return list(placed)
@@ -52,10 +53,10 @@ class Placer:
         # The same words spaced in another way are another value: `7 : 30` is not `7:30`.
         return [(start, end) for start, end in found if folded(self.text[start:end]) == folded(value)]
 
+    def _next_free(self, value: str, taken: list[Offsets]) -> Offsets:
+        def cost(option: Offsets) -> tuple[bool, ...]:
+            overlaps = any(start < option[1] and option[0] < end for start, end in taken)
+            other_case = single_spaced(self.text[slice(*option)]) != value
+            return overlaps, option in taken, other_case, bool(taken) and option[0] < taken[-1][0]
 
-def _next_free(options: list[Offsets], taken: list[Offsets]) -> Offsets:
-    def cost(option: Offsets) -> tuple[bool, bool, bool]:
-        overlaps = any(start < option[1] and option[0] < end for start, end in taken)
-        return overlaps, option in taken, bool(taken) and option[0] < taken[-1][0]
-
-    return min(options, key=cost)
+        return min(self.occurrences(value), key=cost)

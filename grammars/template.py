@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from .aligning import aligned
 from .format import Format
 from .mention import Mention
+from .placing import Placed, Placer
 
 QUESTION = "In the sentence, $text, the $label entities are"
 """From Kondragunta et al. (2023), "Improving and Simplifying Template-Based Named Entity Recognition"."""
@@ -33,6 +35,7 @@ class Template(Format):
         'Answer with the values of the one label asked for, joined by " | ", or None if there are none.'
     )
     per_label = True
+    decodings = ("free", "grammar", "grounded")
     empty = "None"
     value_like_empty = "None |"
     separator = " | "
@@ -46,6 +49,17 @@ class Template(Format):
     def render(self, mentions: Sequence[Mention]) -> str:
         reply = super().render(mentions)
         return self.value_like_empty if mentions and reply == self.empty else reply
+
+    def read(
+        self, reply: str, sentence: Placer, labels: Sequence[str], *, truncated: bool = False
+    ) -> list[Placed]:
+        mentions = []
+        for label, value in self.parse(reply, labels, truncated=truncated):
+            if sentence.occurrences(value):
+                mentions.append(Mention(label, value))
+            elif value.rstrip(".").casefold() != self.empty.casefold():
+                mentions.append(Mention(label, aligned(value, sentence.text)))
+        return sentence.place(mentions)
 
     def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
         (label,) = labels

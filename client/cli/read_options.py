@@ -8,7 +8,7 @@ from typing import Any, get_args
 import click
 
 from ..core import Task
-from ..corpora.options import Layout, Offsets, ReadOptions
+from ..corpora.options import Layout, Offsets, ReadOptions, Splitter
 
 
 def _names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:
@@ -35,6 +35,12 @@ _FLAGS = [
     click.option("--offsets", type=click.Choice(get_args(Offsets)), help="What the files' offsets count."),
     click.option("--keep-labels", metavar="A,B,...", callback=_names, help="Drop spans with other labels."),
     click.option("--cut-sentences", is_flag=True, help="Cut each record's text into sentences."),
+    click.option(
+        "--splitter",
+        type=click.Choice(get_args(Splitter)),
+        default="sentencex",
+        help="What finds a document's sentences.  [default: sentencex]",
+    ),
     click.option("--task", type=click.Choice(get_args(Task)), help="What prompts call the spans."),
 ]
 

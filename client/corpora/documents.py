@@ -3,13 +3,29 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ..core import Sentence, Span
+import sentencex
 
+from ..core import Sentence, Span
+from .options import Splitter
+
+_LINE = re.compile(r"[^\r\n]+")
 _BREAK = re.compile(r"""[\r\n]+|[。！？][」』”）]*|[.!?।؟]["'”’»)\]]*[^\S\r\n]+(?=\S)""")
 _ABBREVIATION = re.compile(r"\b(?:[^\W\d]|Mrs?|Ms|Dr|Prof|Sra?|Jr|St|Mt|Mme|No|Figs?|vs|al|cf|approx)$")
 
 
-def sentence_starts(text: str) -> Iterator[int]:
+def sentence_starts(text: str, splitter: Splitter = "sentencex") -> Iterator[int]:
+    return _by_rules(text) if splitter == "rules" else _by_sentencex(text)
+
+
+def _by_sentencex(text: str) -> Iterator[int]:
+    """A line break ends a sentence too: lists, headings and logs have no full stops."""
+    for line in _LINE.finditer(text):
+        for sentence in sentencex.get_sentence_boundaries("en", line[0]):
+            if start := line.start() + sentence["start_index"]:
+                yield start
+
+
+def _by_rules(text: str) -> Iterator[int]:
     """After each line break, and after a full stop that ends no abbreviation and precedes no small letter."""
     for match in _BREAK.finditer(text):
         start, end = match.span()
@@ -19,11 +35,11 @@ def sentence_starts(text: str) -> Iterator[int]:
             yield end
 
 
-def cut_document(document: Sentence, starts: Iterable[int] | None = None) -> Iterator[Sentence]:
-    """The text between the starts, trimmed. A start inside a span is passed over."""
+def cut_document(document: Sentence, starts: Iterable[int]) -> Iterator[Sentence]:
+    """The text between the starts, trimmed. A start inside a span is skipped."""
     text, spans = document.text, document.spans
     begin = reach = first = last = 0
-    for end in [*sorted(sentence_starts(text) if starts is None else starts), len(text)]:
+    for end in [*sorted(starts), len(text)]:
         while last < len(spans) and spans[last].start < end:
             reach = max(reach, spans[last].end)
             last += 1

@@ -2,10 +2,10 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from pathlib import Path
 
-from ..core import Corpus, Task
+from ..core import SPLIT_OVER, Corpus, Task
 from ..errors import InputError
 from .catalog import CATALOG, POOL
 from .entry import SPLIT_WORDS, SPLITS, Entry
@@ -80,7 +80,26 @@ def _corpus(name: str, source: str | Path | None, parts: Parts, reading: ReadOpt
     if alike := _alike(labels):
         notes.append(f"Some labels differ only in letter case or Unicode form: {', '.join(alike)}.")
     task = reading.task or (CATALOG[str(source)].task if is_name(source) else _likely_task(labels))
-    return Corpus(name, splits, task, tuple(notes))
+    # A named corpus's published scores are of whole sentences, however long.
+    return Corpus(
+        name,
+        splits,
+        task,
+        tuple(notes),
+        _documents(parts),
+        None if is_name(source) else SPLIT_OVER,
+    )
+
+
+def _documents(parts: Parts) -> dict[str, list[int | None]]:
+    numbers: dict[Hashable, int] = {}
+    return {
+        split: [
+            None if each.document is None else numbers.setdefault((each.file, each.document), len(numbers))
+            for each in entries
+        ]
+        for split, entries in parts.splits.items()
+    }
 
 
 def _alike(labels: Collection[str]) -> list[str]:
@@ -92,7 +111,7 @@ def _alike(labels: Collection[str]) -> list[str]:
 def _likely_task(labels: Collection[str]) -> Task:
     """From the labels alone, so that the same data gets the same prompt in any layout."""
     entity_like = sum(label.isupper() or label.lower() in _ENTITY_LABELS for label in labels)
-    return "entities" if 2 * entity_like >= len(labels) else "slots"
+    return "entities" if 2 * entity_like >= len(labels) else "both"
 
 
 def _name(source: str | Path) -> str:

@@ -8,6 +8,7 @@ from ..errors import InputError
 
 Layout = Literal["conll", "seq", "tagged", "json", "parquet", "csv", "xlsx", "inline", "brat", "rasa", "xmi"]
 Offsets = Literal["code-points", "utf-16"]
+Splitter = Literal["sentencex", "rules"]
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,11 @@ class ReadOptions:
     cut_sentences: bool = False
     """Whether each record is a document to cut up. BRAT and XMI documents always are."""
     task: Task | None = None
+    splitter: Splitter = "sentencex"
+    """What finds the sentences of a document. Run folders of format 1 were cut by `rules`."""
 
     def __post_init__(self) -> None:
-        for name, kind in (("layout", Layout), ("offsets", Offsets), ("task", Task)):
+        for name, kind in (("layout", Layout), ("offsets", Offsets), ("task", Task), ("splitter", Splitter)):
             value = getattr(self, name)
             if value is not None and value not in get_args(kind):
                 raise InputError(f"{name} is {value!r}, but must be one of {', '.join(get_args(kind))}")

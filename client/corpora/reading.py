@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core import Sentence
 from ..errors import InputError
-from .documents import cut_document
+from .documents import cut_document, sentence_starts
 from .entry import Entry
 from .files import open_input
 from .folders import data_files
@@ -60,7 +60,9 @@ def _adjusted(entries: Iterator[Entry], options: ReadOptions) -> Iterator[Entry]
         entries = (
             replace(entry, sentence=sentence, document=number if entry.document is None else entry.document)
             for number, entry in enumerate(entries)
-            for sentence in cut_document(entry.sentence)
+            for sentence in cut_document(
+                entry.sentence, sentence_starts(entry.sentence.text, options.splitter)
+            )
         )
     return entries
 

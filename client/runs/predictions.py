@@ -39,7 +39,9 @@ def predictions_of(store: Store, cell: Cell, placer_of: Callable[[int], Placer])
 
 def with_mentions(frame: pl.DataFrame, name: str, mentions: Iterable[FlatMention]) -> pl.DataFrame:
     """Adds a list column from (sentence, label, value, start, end): far quicker than from nested objects."""
-    flat = pl.DataFrame(list(mentions), {"sentence": pl.Int32, **MENTION.to_schema()}, orient="row")
+    flat = pl.DataFrame(
+        [(*each, None) for each in mentions], {"sentence": pl.Int32, **MENTION.to_schema()}, orient="row"
+    )
     lists = flat.group_by("sentence").agg(pl.struct(list(MENTION.to_schema())).alias(name))
     joined = frame.join(lists, on="sentence", how="left", maintain_order="left")
     return joined.with_columns(pl.col(name).fill_null([]))
@@ -67,7 +69,9 @@ def _parsed(
         truncated=pl.col("outcome") == "truncated",
         rejected=pl.col("outcome") == "rejected",
     )
-    return with_mentions(frame, "mentions", mentions).select(PREDICTIONS.names())
+    return with_mentions(frame, "mentions", mentions).match_to_schema(
+        PREDICTIONS, missing_columns="insert", extra_columns="ignore"
+    )
 
 
 @cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ...core import Span
-from ..documents import cut_document
+from ..documents import cut_document, sentence_starts
 from ..entry import Entry
 from ..files import BadRow, InputFile, excerpt, open_input
 from ..offsets import from_utf16, same_words, tidy_sentence
@@ -46,7 +46,8 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
         whole = tidy_sentence(text, spans, file, 0)
     except BadRow as fault:
         raise document.error(None, fault) from None
-    return (Entry(sentence, document.name, 0, document=0) for sentence in cut_document(whole))
+    sentences = cut_document(whole, sentence_starts(text, options.splitter))
+    return (Entry(sentence, document.name, 0, document=0) for sentence in sentences)
 
 
 def _mentions(file: InputFile) -> Iterator[_Mention]:

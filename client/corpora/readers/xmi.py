@@ -8,7 +8,7 @@ from xml.sax.handler import ContentHandler
 from xml.sax.xmlreader import AttributesImpl, Locator
 
 from ...core import Span
-from ..documents import cut_document
+from ..documents import cut_document, sentence_starts
 from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
 from ..offsets import from_utf16, tidy_sentence
@@ -73,7 +73,8 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
         whole = tidy_sentence(text, spans, file, 0)
     except BadRow as fault:
         raise file.error(texts[0].line, fault) from None
-    return (Entry(sentence, file.name, 0, document=0) for sentence in cut_document(whole, starts or None))
+    sentences = cut_document(whole, starts or sentence_starts(text, options.splitter))
+    return (Entry(sentence, file.name, 0, document=0) for sentence in sentences)
 
 
 def _label(element: _Element, custom: set[str], feature: str | None) -> str | None:

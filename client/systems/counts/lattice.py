@@ -13,7 +13,7 @@ from .model import EDGE, Counts, Label, Symbol, shapes_of
 
 Logs = NDArray[np.float64]
 
-# These three were set on dev splits. A candidate with at least this chance is left for the model to decide on.
+# These three were set on dev splits. A span with at least this chance is left for the model to decide on.
 LEAST_CHANCE = 0.2
 # Counts are surer of themselves than they should be, so their log chances are scaled down.
 TRUST = 0.7

@@ -21,6 +21,7 @@ _EXAMPLES_KEPT = 1 << 14
 _WORDING = {
     "slots": {"task": "slot filling", "things": "slots"},
     "entities": {"task": "named entity recognition", "things": "named entities"},
+    "both": {"task": "information extraction", "things": "entities and slots"},
 }
 
 

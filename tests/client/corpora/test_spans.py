@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from slotbench.client.core import Sentence, Span
 from slotbench.client.corpora import native_record, read_sentences
-from slotbench.client.corpora.documents import cut_document
+from slotbench.client.corpora.documents import cut_document, sentence_starts
 from slotbench.client.errors import InputError
 
 EMOJI = "🙂🙂 to Oslo now"  # Oslo is 6-10 in code points, and 8-12 in UTF-16
@@ -138,7 +138,7 @@ def documents(draw):
 
 @given(documents())
 def test_cutting_a_document_loses_no_span_and_no_word(document):
-    pieces = list(cut_document(document))
+    pieces = list(cut_document(document, sentence_starts(document.text)))
     assert [p.value(span) for p in pieces for span in p.spans] == [document.value(s) for s in document.spans]
     assert [word for piece in pieces for word in piece.text.split()] == document.text.split()
 

@@ -131,7 +131,7 @@ def test_task_and_labels(write):
     path = write("a", "Oslo B-LOC\nAl B-PER\nx B-Per\n")
     assert load_corpus(path).task == "entities"
     assert "differ only in letter case or Unicode form: PER, Per" in load_corpus(path).notes[-1]
-    assert load_corpus(write("b", rows("a", 3))).task == "slots"
+    assert load_corpus(write("b", rows("a", 3))).task == "both"
     corpus = load_corpus(path, reading=ReadOptions(task="slots", keep_labels=["LOC"]))
     assert (corpus.task, len(corpus.splits["train"][0].spans)) == ("slots", 1)
     with pytest.raises(InputError, match="no span labelled loc"):
