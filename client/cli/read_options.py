@@ -50,7 +50,8 @@ def read_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_reading(*arguments: Any, **flags: Any) -> Any:
-        reading = ReadOptions(**{field.name: flags.pop(field.name) for field in fields(ReadOptions)})
+        names = [field.name for field in fields(ReadOptions) if field.name in flags]
+        reading = ReadOptions(**{name: flags.pop(name) for name in names})
         return command(*arguments, reading=reading, **flags)
 
     for flag in reversed(_FLAGS):

@@ -1,8 +1,9 @@
 """What a reader yields: a sentence, and what its file says about where it belongs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..core import Sentence
+from ..core import Sentence, Span
 
 SPLITS = ("train", "dev", "test")
 SPLIT_WORDS = {
@@ -22,3 +23,7 @@ class Entry:
     split: str | None = None
     unplaced: tuple[tuple[str, str], ...] = ()
     """Labels and values that `client extract` was given but did not find in the text."""
+    confidences: Mapping[Span, float] | None = None
+    """From 0 to 1, for those of the sentence's spans that state one."""
+    error: str | None = None
+    """Why `client extract` could not label the text. Only a file read as predictions has such entries."""

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Hashable
+from dataclasses import replace
 from pathlib import Path
 
 from ..core import SPLIT_OVER, Corpus, Task
@@ -66,6 +67,13 @@ def read_split(source: str | Path, split: str | None, reading: ReadOptions) -> t
     """One split, test by default, or all of data that has no splits. With the notes on it."""
     parts = read_source(source, reading)
     return parts.splits.get(POOL) or parts.require(split or "test", source), parts.notes
+
+
+def read_predictions(
+    source: str | Path, split: str | None, reading: ReadOptions
+) -> tuple[list[Entry], list[str]]:
+    """Like `read_split`, for a system's output: every text is kept, so that it lines up with gold."""
+    return read_split(source, split, replace(reading, as_predictions=True))
 
 
 def _corpus(name: str, source: str | Path | None, parts: Parts, reading: ReadOptions) -> Corpus:

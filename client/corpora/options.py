@@ -32,6 +32,8 @@ class ReadOptions:
     task: Task | None = None
     splitter: Splitter = "sentencex"
     """What finds the sentences of a document. Run folders of format 1 were cut by `rules`."""
+    as_predictions: bool = False
+    """Whether this is a system's output. Records with `error` are kept, and odd labels are not refused."""
 
     def __post_init__(self) -> None:
         for name, kind in (("layout", Layout), ("offsets", Offsets), ("task", Task), ("splitter", Splitter)):
