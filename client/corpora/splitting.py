@@ -17,9 +17,9 @@ def carve(train: Sequence[Entry], sizes: Mapping[str, int], seed: int) -> tuple[
     documents = [None if entry.document is None else (entry.file, entry.document) for entry in train]
     homes, unit = None, "whole documents"
     if len(set(documents)) >= _ENOUGH_DOCUMENTS:
-        homes = _deal(_groups(keys, documents), keys, sizes, seed)
+        homes = _deal(tied_rows(keys, documents), keys, sizes, seed)
     if homes is None or any(homes.count(split) < size / 2 for split, size in sizes.items()):
-        homes, unit = _deal(_groups(keys, [None] * len(keys)), keys, sizes, seed), "sentences"
+        homes, unit = _deal(tied_rows(keys, [None] * len(keys)), keys, sizes, seed), "sentences"
     splits: dict[str, list[Entry]] = defaultdict(list)
     for entry, home in zip(train, homes, strict=True):
         splits[home].append(entry)
@@ -34,7 +34,7 @@ def carve(train: Sequence[Entry], sizes: Mapping[str, int], seed: int) -> tuple[
     return dict(splits), " ".join(notes)
 
 
-def _groups(keys: Sequence[str], documents: Sequence[Hashable]) -> list[list[int]]:
+def tied_rows(keys: Sequence[str], documents: Sequence[Hashable]) -> list[list[int]]:
     """The rows that a shared text or a shared document ties together."""
     parent = list(range(len(keys)))
 
