@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 # Tests run side by side, where torch's threads must not spin while they wait.
@@ -13,6 +15,12 @@ os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 SLOWEST_FILES = ("test_real_servers.py", "test_faults.py", "test_finetune.py")
+ROOT = Path(__file__).resolve().parents[1]
+NO_BROWSER = "The browser tests were skipped: "
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-browser", action="store_true", help="fail, not skip, without Chromium")
 
 
 def pytest_collection_modifyitems(items):
@@ -20,10 +28,55 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
 
 
+def pytest_terminal_summary(terminalreporter):
+    reasons = {report.longrepr[2] for report in terminalreporter.stats.get("skipped", [])}
+    for reason in reasons:
+        if NO_BROWSER in reason:
+            terminalreporter.write_line(reason.removeprefix("Skipped: "), yellow=True)
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory, worker_id):
+    """once(name, make) is what make() returns, as JSON. Only the first worker to ask calls it."""
+    own = tmp_path_factory.getbasetemp()
+    common = own if worker_id == "master" else own.parent
+
+    def once(name, make):
+        kept = common / f"{name}.json"
+        with FileLock(common / f"{name}.lock"):
+            if not kept.exists():
+                kept.write_text(json.dumps(make()))
+        return json.loads(kept.read_text())
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def chromium(once, pytestconfig):
+    def find():
+        variables = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        found = subprocess.run([ROOT / ".ci/chromium"], env=variables, capture_output=True, text=True)
+        return found.stdout.strip(), found.stderr.strip()
+
+    path, why_not = once("chromium", find)
+    if not path and pytestconfig.getoption("require_browser"):
+        pytest.fail(why_not, pytrace=False)
+    return path or pytest.skip(NO_BROWSER + why_not)
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    """Headless Chromium. It lasts for one file, since no async test can run while Playwright's loop does."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of corpora, samples and papers beside the checkout, which is not ours to ship."""
-    folder = Path(__file__).resolve().parents[2] / "shared"
+    folder = ROOT.parent / "shared"
     if not folder.is_dir():
         pytest.skip("needs ../shared")
     return folder

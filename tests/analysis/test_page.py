@@ -1,10 +1,8 @@
 """The report in headless Chromium, with the network off."""
 
-import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from slotbench.analysis import analyse
 from slotbench.analysis.page import sample
@@ -12,12 +10,6 @@ from slotbench.analysis.selection import choose
 
 CITY, DATE = ("city", "New York"), ("date", "Monday")
 SCRIPT = "</script><script>window.ran = 1</script><!--<img src=x onerror='window.ran = 1'>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture
