@@ -1,15 +1,17 @@
 """Predictions in; scores, intervals, selection and the report out. Nothing here uses the network."""
 
 from .counts import Metric
-from .format_tables import spread_tables
+from .matching import Match
 from .report import Report, analyse
 from .results import Results
 from .scoring import Score, score_mentions
 from .selection import Candidate, Selection, Strategy
-from .table import Table
+from .tables.formats import spread_tables
+from .tables.table import Table
 
 __all__ = [
     "Candidate",
+    "Match",
     "Metric",
     "Report",
     "Results",

@@ -1,17 +1,21 @@
 """The percentile bootstrap over sentences. One matrix of weights serves every system and pair."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .counts import Floats, Metric, Tally, scorer, sentences_apart
+from .counts import Floats, Metric, Tally, scorer
 
 RESAMPLES = 3000
 CONFIDENCE = 0.95
 # If fewer sentences than this differ, not even a clean sweep of them is rarer than 5% by chance.
 FEWEST_FOR_SIGNIFICANCE = 6
+# Below this, bootstrap intervals are noticeably too narrow.
+FEW_SENTENCES = 30
+# Scores closer than this differ only by rounding.
+TIE = 1e-9
 _WEIGHTS_AT_ONCE = 4_000_000
 
 Interval = tuple[float, float]
@@ -34,9 +38,23 @@ class Estimate:
         return float(low), float(high)
 
 
-def is_significant(interval: Interval, a: Tally, b: Tally, metric: Metric) -> bool:
-    """For an interval of the difference between two systems."""
-    return (interval[0] > 0 or interval[1] < 0) and sentences_apart(a, b, metric) >= FEWEST_FOR_SIGNIFICANCE
+@dataclass(frozen=True)
+class Bounds:
+    """A difference with its own interval, and with one that holds together with the rest of its family."""
+
+    value: float
+    sentences: int
+    alone: Interval
+    together: Interval
+
+
+def excludes_zero(interval: Sequence[float]) -> bool:
+    return interval[0] > TIE or interval[1] < -TIE
+
+
+def is_significant(interval: Interval, sentences_apart: int) -> bool:
+    """For an interval of the difference between two systems, whose counts differ on so many sentences."""
+    return excludes_zero(interval) and sentences_apart >= FEWEST_FOR_SIGNIFICANCE
 
 
 def resample_weights(sentences: int, seed: int, resamples: int = RESAMPLES) -> Iterator[Floats]:
@@ -76,16 +94,20 @@ def estimate(
     return estimates
 
 
-def simultaneous_intervals(differences: Sequence[Estimate], confidence: float = CONFIDENCE) -> list[Interval]:
-    """Intervals that all hold at once (max-t). None is narrower than its pair-by-pair interval."""
-    if len(differences) < 2:
-        return [difference.interval(confidence) for difference in differences]
-    errors = np.stack([difference.draws - difference.value for difference in differences])
-    spreads = errors.std(axis=1)
-    varying = spreads > 1e-9
-    largest = (np.abs(errors[varying]) / spreads[varying, None]).max(axis=0, initial=0)
-    intervals = []
-    for difference, margin in zip(differences, np.quantile(largest, confidence) * spreads, strict=True):
-        low, high = difference.interval(confidence)
-        intervals.append((min(low, difference.value - margin), max(high, difference.value + margin)))
-    return [(float(low), float(high)) for low, high in intervals]
+def bounds(differences: Iterable[Estimate], confidence: float = CONFIDENCE) -> list[Bounds]:
+    """Intervals that all hold at once (max-t). None is narrower than its pair-by-pair interval.
+
+    The differences are read once and not kept: 100 cells make 4,950 pairs.
+    """
+    seen, largest = [], np.zeros(1)
+    for difference in differences:
+        errors = difference.draws - difference.value
+        if (spread := float(errors.std())) > TIE:
+            largest = np.maximum(largest, np.abs(errors) / spread)
+        seen.append((difference.value, difference.sentences, difference.interval(confidence), spread))
+    critical = float(np.quantile(largest, confidence))
+    found = []
+    for value, sentences, (low, high), spread in seen:
+        together = min(low, value - critical * spread), max(high, value + critical * spread)
+        found.append(Bounds(value, sentences, (low, high), together if len(seen) > 1 else (low, high)))
+    return found

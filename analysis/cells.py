@@ -11,6 +11,7 @@ from .bootstrap import Estimate
 from .counts import METRICS, Ints, Metric, Tally, f1, percent
 from .matching import (
     MENTION_ERRORS,
+    Match,
     Matched,
     among,
     caseless,
@@ -31,10 +32,10 @@ SCORED_CELLS = pl.Schema(
         **{name: dtype for name, dtype in CELLS.items() if name not in ("labels", "prices")},
         **dict.fromkeys(["sentences", "failed", "truncated", "rejected", "in_train"], pl.Int64()),
         "complete": pl.Boolean(),
-        # The top scorer among its model's cells on this split.
+        # The winner of a model's verdict.
         "best": pl.Boolean(),
         **dict.fromkeys(["valid_rate", "truncated_rate", "precision", "recall"], pl.Float64()),
-        # The share of predicted mentions that the model decided, not the examples. Null for a floor.
+        # The share of predicted mentions that the model decided, not the guide. Null without a model.
         "model_share": pl.Float64(),
         **{f"{metric}_f1": pl.Float64() for metric in METRICS},
         **{f"{metric}_ci": pl.List(pl.Float64) for metric in METRICS},
@@ -57,11 +58,12 @@ class Split:
     gold: pl.DataFrame
     labels: pl.DataFrame
     in_train: Ints
+    match: Match
 
     @classmethod
-    def of(cls, sentences: pl.DataFrame) -> "Split":
-        gold = flatten(sentences, "gold")
-        return cls(gold, label_numbers(gold), sentences.filter("in_train")["sentence"].to_numpy())
+    def of(cls, sentences: pl.DataFrame, match: Match) -> "Split":
+        gold = flatten(sentences, "gold", match)
+        return cls(gold, label_numbers(gold), sentences.filter("in_train")["sentence"].to_numpy(), match)
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class Cell:
     split: Split
 
     def match(self, drop_invalid: bool) -> Matched:
-        predicted = mark_invalid(flatten(self.predictions, "mentions"), self.about["labels"] or [])
+        predicted = flatten(self.predictions, "mentions", self.split.match)
+        predicted = mark_invalid(predicted, self.about["labels"] or [])
         gold = self.split.gold.filter(among("sentence", self.predictions["sentence"]))
         return Matched.of(predicted.filter(pl.col("invalid").is_null()) if drop_invalid else predicted, gold)
 
@@ -87,11 +90,11 @@ class Cell:
         return tokens
 
 
-def cells_by_split(results: Results) -> Iterator[list[Cell]]:
+def cells_by_split(results: Results, match: Match = "pairs") -> Iterator[list[Cell]]:
     """The cells of each corpus and split, in an order that the frames' own does not affect."""
     cells = results.cells.sort("data", "split", "model", "name", "id", nulls_last=True)
     for (data, name), members in cells.group_by("data", "split", maintain_order=True):
-        split = Split.of(results.sentences.filter(data=data, split=name))
+        split = Split.of(results.sentences.filter(data=data, split=name), match)
         predictions = results.predictions.filter(among("cell", members["id"]))
         by_cell = predictions.partition_by("cell", as_dict=True)
         yield [
@@ -147,7 +150,9 @@ def replied() -> pl.Expr:
 
 
 def _reply_statistics(cell: Cell) -> dict[str, Any]:
-    mentions = pl.col("mentions").list.len().sum()
+    mentions = pl.col("mentions").list.len()
+    # What a guide settled is lost with the rest where the request was rejected.
+    settled = pl.min_horizontal(pl.col("settled").fill_null(0), mentions)
     row = cell.predictions.select(
         pl.col("truncated", "rejected").sum(),
         *(
@@ -157,7 +162,7 @@ def _reply_statistics(cell: Cell) -> dict[str, Any]:
         sentences=pl.len(),
         valid_rate=pl.col("valid").filter(replied()).mean(),
         truncated_rate=pl.col("truncated").filter(replied()).mean(),
-        model_share=1 - pl.col("settled").sum() / mentions.clip(1),
+        model_share=1 - settled.sum() / mentions.sum().clip(1),
         seconds_per_sentence=pl.col("seconds").cast(pl.Float64).mean(),
         errors=pl.struct(found.sum().alias(kind) for kind, found in reply_errors().items()),
     ).row(0, named=True)

@@ -1,7 +1,7 @@
-"""Paired differences between the cells of one corpus and split."""
+"""Paired differences between cells of one corpus and split that learnt from the same sentences."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .bootstrap import Estimate, estimate, is_significant, simultaneous_intervals
-from .counts import Metric, Tally, on_shared
+from .bootstrap import Estimate, bounds, estimate, is_significant
+from .counts import Metric, Tally, on_shared, sentences_apart
+from .settings import EXAMPLE_SETTINGS, Row, differing, stands_under
 
 COMPARISONS = pl.Schema(
     {
         **dict.fromkeys(["a", "b", "kind", "model", "data", "split"], pl.String()),
+        "differs": pl.List(pl.String),
         "sentences": pl.Int64(),
+        "sentences_apart": pl.Int64(),
         "complete": pl.Boolean(),
         "delta": pl.Float64(),
         "ci": pl.List(pl.Float64),
@@ -25,105 +28,111 @@ COMPARISONS = pl.Schema(
     }
 )
 
-Row = dict[str, Any]
-
 
 @dataclass(frozen=True)
 class Scored:
     """A cell that has predictions."""
 
-    row: Row
+    row: dict[str, Any]
     tally: Tally
     score: Estimate
 
 
-def compare(
-    cells: Sequence[Scored], chosen: Collection[str], metric: Metric, seed: int
-) -> tuple[list[Row], dict[str, str]]:
-    """Rows of COMPARISONS, and the id of each model's best cell: one of `chosen`, if it has one."""
-    by_model = defaultdict(list)
-    for cell in cells:
-        by_model[cell.row["model"]].append(cell)
-    floors = by_model.pop(None, [])
-    rows, best = [], []
-    for own in by_model.values():
-        among_own = _family(list(combinations(own, 2)), metric, seed)
-        with_floor = [(a, b) for a in own for b in floors if stands_under(b.row, a.row)]
-        rows += among_own + _family(with_floor, metric, seed)
-        best.append(_best([cell for cell in own if cell.row["id"] in chosen] or own, among_own))
-    rows += _family(list(combinations(best, 2)), metric, seed)
-    return rows, {cell.row["model"]: cell.row["id"] for cell in best}
+Pair = tuple[Scored, Scored]
 
 
-def stands_under(floor: Mapping[str, Any], cell: Mapping[str, Any]) -> bool:
-    return floor["examples"] == cell["examples"] and floor["decoding"] in (None, cell["decoding"])
+def compare(cells: Sequence[Scored], metric: Metric, seed: int) -> list[Row]:
+    """Rows of COMPARISONS: among each model's cells and the systems without one, and with baselines."""
+    baselines = [cell for cell in cells if cell.row["baseline"]]
+    candidates = [cell for cell in cells if not cell.row["baseline"]]
+    rows: dict[tuple[str, str], Row] = {}
+    for model in dict.fromkeys(cell.row["model"] for cell in candidates if cell.row["model"]) or [None]:
+        own = [cell for cell in candidates if cell.row["model"] in (model, None)]
+        with_baseline = [(a, b) for a in own for b in baselines if stands_under(b.row, a.row)]
+        for row in family(list(combinations(own, 2)), metric, seed) + family(with_baseline, metric, seed):
+            # A pair without a model is in every model's family, and keeps its widest interval.
+            earlier = rows.get((row["a"], row["b"]), row)
+            rows[row["a"], row["b"]] = max(row, earlier, key=lambda each: np.ptp(each["simultaneous_ci"]))
+    return list(rows.values())
 
 
-def _best(cells: Sequence[Scored], comparisons: Sequence[Row]) -> Scored:
+def best_of(cells: Sequence[Scored], comparisons: Sequence[Row]) -> Scored:
     # Scores on different sentences cannot be ranked, so count defeats on shared ones.
-    defeats = Counter(row["b"] if row["delta"] > 0 else row["a"] for row in comparisons if row["delta"])
+    ids = {cell.row["id"] for cell in cells}
+    among = (row for row in comparisons if row["delta"] and row["a"] in ids and row["b"] in ids)
+    defeats = Counter(row["b"] if row["delta"] > 0 else row["a"] for row in among)
     return min(cells, key=lambda cell: (defeats[cell.row["id"]], -len(cell.tally), -cell.score.value))
 
 
-def _family(pairs: Sequence[tuple[Scored, Scored]], metric: Metric, seed: int) -> list[Row]:
-    """Comparisons whose simultaneous intervals hold together."""
-    compared = []
-    for (a, b), difference in zip(pairs, _differences(pairs, metric, seed), strict=True):
-        if difference is None:
-            continue
-        if _reads_better_reversed(a.row, b.row, difference.value):
-            a, b, difference = (
-                b,
-                a,
-                Estimate(0 - difference.value, 0 - difference.draws, difference.sentences),
-            )
-        compared.append((a, b, difference))
-    intervals = simultaneous_intervals([difference for _, _, difference in compared])
-    return [
-        {
-            "a": a.row["id"],
-            "b": b.row["id"],
-            "kind": _kind(a.row, b.row),
-            "model": None if _kind(a.row, b.row) == "model" else a.row["model"],
-            "data": a.row["data"],
-            "split": a.row["split"],
-            "sentences": difference.sentences,
-            "complete": a.row["complete"] and b.row["complete"],
-            "delta": difference.value,
-            "ci": list(difference.interval()),
-            "significant": is_significant(difference.interval(), a.tally, b.tally, metric),
-            "simultaneous_ci": list(interval),
-            "simultaneous_significant": is_significant(interval, a.tally, b.tally, metric),
-        }
-        for (a, b, difference), interval in zip(compared, intervals, strict=True)
-    ]
+def family(pairs: Sequence[Pair], metric: Metric, seed: int) -> list[Row]:
+    """Comparisons whose simultaneous intervals hold together. Pairs that share no sentence are left out."""
+    compared: list[Pair] = []
+
+    def differences() -> Iterator[Estimate]:
+        for a, b, first, second in _on_shared(pairs, metric, seed):
+            turned = _reads_better_reversed(a.row, b.row, first.value - second.value)
+            compared.append((b, a) if turned else (a, b))
+            yield second - first if turned else first - second
+
+    rows: list[Row] = []
+    for difference, (a, b) in zip(bounds(differences()), compared, strict=True):
+        kind, apart = _kind(a.row, b.row), sentences_apart(a.tally, b.tally, metric)
+        rows.append(
+            {
+                "a": a.row["id"],
+                "b": b.row["id"],
+                "kind": kind,
+                "model": None if kind == "model" else a.row["model"] or b.row["model"],
+                "data": a.row["data"],
+                "split": a.row["split"],
+                "differs": differing(a.row, b.row),
+                "sentences": difference.sentences,
+                "sentences_apart": apart,
+                "complete": a.row["complete"] and b.row["complete"],
+                "delta": difference.value,
+                "ci": list(difference.alone),
+                "significant": is_significant(difference.alone, apart),
+                "simultaneous_ci": list(difference.together),
+                "simultaneous_significant": is_significant(difference.together, apart),
+            }
+        )
+    return rows
 
 
-def _differences(pairs: Sequence[tuple[Scored, Scored]], metric: Metric, seed: int) -> list[Estimate | None]:
-    """None for a pair with no sentence in common."""
-    differences: dict[int, Estimate] = {}
-    cut: dict[int, list[Tally]] = {}
-    for number, (a, b) in enumerate(pairs):
-        if np.array_equal(a.tally.sentences, b.tally.sentences):
-            differences[number] = a.score - b.score
-        elif len((shared := on_shared([a.tally, b.tally]))[0]):
-            cut[number] = shared
-    scores = estimate([tally for pair in cut.values() for tally in pair], [metric], seed)
-    for number, first, second in zip(cut, scores[::2], scores[1::2], strict=True):
-        differences[number] = first[metric] - second[metric]
-    return [differences.get(number) for number in range(len(pairs))]
+def _on_shared(
+    pairs: Sequence[Pair], metric: Metric, seed: int
+) -> Iterator[tuple[Scored, Scored, Estimate, Estimate]]:
+    """Each pair with its two scores on the sentences that both have."""
+    cut: dict[tuple[str, bytes], Tally] = {}
+    places = []
+    for a, b in pairs:
+        shared = on_shared([a.tally, b.tally])
+        if len(shared[0]):
+            short = len(shared[0]) < max(len(a.tally), len(b.tally))
+            place = shared[0].sentences.tobytes() if short else b""
+            places.append((a, b, place))
+            if short:
+                cut |= {(a.row["id"], place): shared[0], (b.row["id"], place): shared[1]}
+    scores = dict(zip(cut, estimate(list(cut.values()), [metric], seed), strict=True))
+    for a, b, place in places:
+        first, second = (scores[cell.row["id"], place][metric] if place else cell.score for cell in (a, b))
+        yield a, b, first, second
 
 
-def _kind(a: Mapping[str, Any], b: Mapping[str, Any]) -> str:
-    if b["model"] is None:
+def _kind(a: Row, b: Row) -> str:
+    if b["baseline"]:
         return "floor"
+    if a["model"] is None or b["model"] is None:
+        return "system"
     if a["model"] != b["model"]:
         return "model"
-    differing = [key for key in ("format", "decoding", "examples") if a[key] != b[key]]
-    return differing[0] if len(differing) == 1 else "other"
+    differs = differing(a, b)
+    if differs in (["format"], ["decoding"]):
+        return differs[0]
+    return "examples" if differs and EXAMPLE_SETTINGS.issuperset(differs) else "other"
 
 
-def _reads_better_reversed(a: Mapping[str, Any], b: Mapping[str, Any], delta: float) -> bool:
+def _reads_better_reversed(a: Row, b: Row, delta: float) -> bool:
     """A baseline comes second, so that delta is the change from it. Otherwise the better cell is first."""
     kind = _kind(a, b)
     if kind == "decoding" and "free" in (a["decoding"], b["decoding"]):

@@ -41,7 +41,8 @@ def on_shared(tallies: Sequence[Tally]) -> list[Tally]:
     """The tallies, cut to the sentences that all of them have."""
     shared = tallies[0].sentences
     for tally in tallies[1:]:
-        shared = np.intersect1d(shared, tally.sentences, assume_unique=True)
+        if not np.array_equal(shared, tally.sentences):
+            shared = np.intersect1d(shared, tally.sentences, assume_unique=True)
     return [tally if len(tally) == len(shared) else tally.on(shared) for tally in tallies]
 
 

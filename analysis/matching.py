@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import polars as pl
@@ -23,22 +23,27 @@ def caseless(text: pl.Expr) -> pl.Expr:
     return text.str.to_lowercase().str.to_uppercase()
 
 
-def with_keys(mentions: pl.DataFrame, match: Match) -> pl.DataFrame:
+def check_match(match: Match) -> None:
+    if match not in get_args(Match):
+        raise ValueError(f"unknown match {match!r}: use pairs or offsets")
+
+
+def with_keys(mentions: pl.DataFrame, match: Match, exact_labels: bool = False) -> pl.DataFrame:
     """Add the keys that are equal where labels, values and whole mentions (`key`) match."""
+    label = pl.col("label") if exact_labels else caseless(pl.col("label"))
     if match == "pairs":
-        label, value = caseless(pl.col("label")), caseless(pl.col("value"))
+        value = caseless(pl.col("value"))
     else:
-        label = pl.col("label")
         value = pl.concat_str("start", "end", separator="-").fill_null(pl.format("?{}", "value"))
     # One 64-bit number is several times quicker to look up than three columns.
     key = pl.concat_str("sentence", "label_key", "value_key", separator="\0").hash()
     return mentions.with_columns(label_key=label, value_key=value).with_columns(key=key)
 
 
-def flatten(frame: pl.DataFrame, column: str) -> pl.DataFrame:
-    """A row for each mention in a column of lists, keyed as pairs."""
+def flatten(frame: pl.DataFrame, column: str, match: Match) -> pl.DataFrame:
+    """A row for each mention in a column of lists, with its keys."""
     mentions = frame.select("sentence", column).filter(pl.col(column).list.len() > 0)
-    return with_keys(mentions.explode(column).unnest(column), "pairs")
+    return with_keys(mentions.explode(column).unnest(column), match)
 
 
 def mark_invalid(predicted: pl.DataFrame, allowed: Sequence[str]) -> pl.DataFrame:

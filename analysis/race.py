@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 from .bootstrap import estimate
 from .counts import Metric, Tally, on_shared
+from .matching import Match
 from .results import Results
 from .selection import RACE_ROUNDS, candidates_of, slice_size
 
@@ -27,13 +28,15 @@ class Round:
     sentences: int
 
 
-def race_round(results: Results, dev_size: int, *, metric: Metric = "micro", seed: int = 0) -> Round | None:
+def race_round(
+    results: Results, dev_size: int, *, metric: Metric = "micro", seed: int = 0, match: Match = "pairs"
+) -> Round | None:
     """The next round, or None when the race is over and `choose(strategy="race")` can name the winner.
 
     `results` holds every candidate's cell, with no predictions at first. Later it holds exactly the
     sentences that the rounds so far asked for: a candidate with fewer than the rest counts as dropped.
     """
-    cells, tallies = candidates_of(results)
+    cells, tallies = candidates_of(results, match)
     going_on, sentences = next_round(tallies, dev_size, metric, seed)
     return Round(tuple(cells[number].about["id"] for number in going_on), sentences) if going_on else None
 

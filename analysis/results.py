@@ -27,12 +27,11 @@ CELLS = pl.Schema(
         # The recipe's stable id, and a short name that tells it from the others: "kv grammar".
         "recipe": pl.String(),
         "name": pl.String(),
-        # Both null for a floor, but for one that stands under a single decoding, which it then names.
+        # Both null without a model, but for a baseline that stands under a single decoding, which it names.
         "format": pl.String(),
         "decoding": pl.String(),
         "retrieval": pl.String(),
-        # Cells that share this differ in nothing but format and decoding. A floor has the value of
-        # the cells whose examples it copies from.
+        # Equal for cells with the same examples, and for the baseline that copies from them.
         "examples": pl.String(),
         # The labels that the prompt allows.
         "labels": pl.List(pl.String),
@@ -118,6 +117,7 @@ class Results:
         cells = cells.with_columns(
             pl.col("system").fill_null(pl.when(baseline).then(counted).otherwise(pl.lit("prompt"))),
             pl.col("baseline").fill_null(baseline),
+            pl.col("settings").fill_null(pl.struct("format", "decoding", "examples").struct.json_encode()),
             pl.col("nests").fill_null(True),
         )
         object.__setattr__(self, "cells", cells)

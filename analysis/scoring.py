@@ -9,9 +9,9 @@ import polars as pl
 
 from .bootstrap import Interval, estimate
 from .counts import METRICS, percent
-from .matching import Match, Matched, label_numbers, label_scores, to_tally, with_keys
+from .matching import Match, Matched, check_match, label_numbers, label_scores, to_tally, with_keys
 from .results import MENTION
-from .table import Table
+from .tables.table import Table
 
 MentionTuple = tuple[str, str, int | None, int | None]
 """Label, value, start and end. The offsets are None for a value that has no place in the text."""
@@ -65,8 +65,7 @@ def score_mentions(
     "pairs" matches sets of (label, value), ignoring letter case. "offsets" matches label, start and
     end exactly, as conlleval does.
     """
-    if match not in ("pairs", "offsets"):
-        raise ValueError(f"unknown match {match!r}: use pairs or offsets")
+    check_match(match)
     if len(gold) != len(predicted):
         raise ValueError(f"there are {len(gold)} gold sentences but {len(predicted)} predicted ones")
     if not gold:
@@ -97,4 +96,5 @@ def score_mentions(
 
 def _flat(sentences: Sequence[Iterable[MentionTuple]], match: Match) -> pl.DataFrame:
     rows = [(number, *mention, None) for number, mentions in enumerate(sentences) for mention in mentions]
-    return with_keys(pl.DataFrame(rows, {"sentence": pl.Int32, **MENTION.to_schema()}, orient="row"), match)
+    frame = pl.DataFrame(rows, {"sentence": pl.Int32, **MENTION.to_schema()}, orient="row")
+    return with_keys(frame, match, exact_labels=match == "offsets")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from .table import Table
+from .tables.table import Table
 
 
 def seeds_table(runs: Sequence[tuple[str, pl.DataFrame]]) -> Table:

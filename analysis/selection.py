@@ -9,16 +9,19 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from .bootstrap import CONFIDENCE, Estimate, centred, is_significant, resample_weights, simultaneous_intervals
+from .bootstrap import CONFIDENCE, TIE, Estimate, bounds, centred, is_significant, resample_weights
 from .cells import Cell, cells_by_split
-from .counts import Floats, Metric, Tally, f1, on_shared, scorer
+from .counts import Floats, Metric, Tally, f1, on_shared, scorer, sentences_apart
+from .matching import Match, check_match
 from .results import Results
-from .verdicts import METRIC_NAMES, listing
+from .settings import main_training, training_of
+from .wording import METRIC_NAMES, listing, subject
 
 Strategy = Literal["max-on-dev", "race"]
 
 SMALLEST_SLICE = 100
 RACE_ROUNDS = 8
+_FROM_THE_CELL = ("recipe", "name", "format", "decoding", "retrieval", "system", "sentences_per_second")
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,10 @@ class Candidate:
     cell: str
     recipe: str
     name: str
-    format: str
-    decoding: str
-    retrieval: str
+    format: str | None
+    """None, as is the decoding, for a system that asks no model."""
+    decoding: str | None
+    retrieval: str | None
     sentences: int
     f1: float
     """On its own sentences, which are fewer if a race dropped it."""
@@ -40,13 +44,16 @@ class Candidate:
     tied: bool
     """It is the winner, or cannot be told apart from the winner."""
     tokens_per_sentence: float | None
+    system: str = "prompt"
+    sentences_per_second: float | None = None
 
 
 @dataclass(frozen=True)
 class Selection:
     """The choice for one model and corpus."""
 
-    model: str
+    model: str | None
+    """Whose recipes were among the candidates. None if no candidate asks a model."""
     data: str
     split: str
     strategy: Strategy
@@ -54,6 +61,7 @@ class Selection:
     complete: bool
     candidates: tuple[Candidate, ...]
     """Those that have predictions, with the winner first."""
+    match: Match = "pairs"
 
     @property
     def winner(self) -> Candidate:
@@ -65,15 +73,20 @@ class Selection:
 
     @property
     def cheapest(self) -> Candidate | None:
-        """Among the winner and those tied with it. None if the server did not count tokens."""
-        priced = [each for each in self.candidates if each.tied and each.tokens_per_sentence is not None]
-        return min(priced, key=lambda candidate: candidate.tokens_per_sentence or 0, default=None)
+        """Among the winner and those tied with it. By tokens, then speed. None if tokens were not counted."""
+        tied = [each for each in self.candidates if each.tied]
+        return min(
+            (each for each in tied if each.tokens_per_sentence is not None or each.format is None),
+            key=lambda each: (each.tokens_per_sentence or 0, -(each.sentences_per_second or 0)),
+            default=None,
+        )
 
     @property
     def summary(self) -> str:
         winner, rivals = self.winner, self.candidates[1:]
+        opening = subject(self.model, self.data) + " (incomplete)" * (not self.complete)
         text = (
-            f"{self.model} on {self.data}{'' if self.complete else ' (incomplete)'}: chose {winner.name} "
+            f"{opening}: chose {winner.name} "
             f"({winner.f1:.1f} {METRIC_NAMES[self.metric]} on {winner.sentences:,} {self.split} sentences)"
         )
         if not rivals:
@@ -82,10 +95,15 @@ class Selection:
         text += f"; its chance of being best is {chance}, and the expected loss {winner.expected_loss:.2f} F1"
         if not self.tie:
             return f"{text}; it is significantly better than every other candidate."
-        text += f"; it cannot be told apart from {listing([rival.name for rival in rivals if rival.tied])}"
+        if equal := [rival.name for rival in rivals if rival.tied and abs(rival.delta) < TIE]:
+            text += f"; it ties with {listing(equal, 'and')}"
+        if close := [rival.name for rival in rivals if rival.tied and rival.name not in equal]:
+            text += f"; it cannot be told apart from {listing(close)}"
         if cheapest := self.cheapest:
-            text += f"; the cheapest of them is {cheapest.name}"
-            text += f" ({cheapest.tokens_per_sentence:,.0f} tokens a sentence)"
+            tokens = (
+                f"{cheapest.tokens_per_sentence:,.0f} tokens a sentence" if cheapest.format else "no tokens"
+            )
+            text += f"; the cheapest of them is {cheapest.name} ({tokens})"
         return f"{text}."
 
     def to_dict(self) -> dict[str, Any]:
@@ -104,7 +122,8 @@ class Selection:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Selection":
         about = {key: stored[key] for key in ("model", "data", "split", "strategy", "metric", "complete")}
-        return cls(**about, candidates=tuple(Candidate(**each) for each in stored["candidates"]))
+        candidates = tuple(Candidate(**each) for each in stored["candidates"])
+        return cls(**about, candidates=candidates, match=stored.get("match", "pairs"))
 
 
 def slice_size(dev_size: int, fraction: float = 0.2) -> int:
@@ -114,14 +133,17 @@ def slice_size(dev_size: int, fraction: float = 0.2) -> int:
     return min(dev_size, max(SMALLEST_SLICE, math.ceil(round(dev_size * fraction, 6))))
 
 
-def candidates_of(results: Results) -> tuple[list[Cell], list[Tally]]:
-    """The cells that may be chosen from. Floors and test cells are never among them."""
-    cells = results.cells.filter(pl.col("model").is_not_null(), pl.col("split") != "test")
-    if (found := cells.n_unique(["model", "data", "split"])) != 1:
+def candidates_of(results: Results, match: Match) -> tuple[list[Cell], list[Tally]]:
+    """The cells that may be chosen from: never a baseline, a test cell, or a smaller sample of train."""
+    check_match(match)
+    cells = results.cells.filter(~pl.col("baseline"), pl.col("split") != "test")
+    if (found := cells.n_unique(["data", "split"]) * max(1, cells["model"].drop_nulls().n_unique())) != 1:
         raise ValueError(
             f"choosing needs the dev cells of one model on one corpus, but got {found} such sets"
         )
-    (candidates,) = cells_by_split(Results(cells, results.sentences, results.predictions))
+    (candidates,) = cells_by_split(Results(cells, results.sentences, results.predictions), match)
+    training = main_training(cell.about for cell in candidates)
+    candidates = [cell for cell in candidates if training_of(cell.about) == training]
     # Cheapest first, since the first of equal scores wins.
     candidates.sort(key=lambda cell: cell.tokens_per_sentence() or 0)
     return candidates, [cell.tally(cell.match(drop_invalid=False).counts()) for cell in candidates]
@@ -138,10 +160,18 @@ def leader(tallies: Sequence[Tally], metric: Metric, strategy: Strategy) -> int:
 
 
 def choose(
-    results: Results, *, metric: Metric = "micro", seed: int = 0, strategy: Strategy = "max-on-dev"
+    results: Results,
+    *,
+    metric: Metric = "micro",
+    seed: int = 0,
+    strategy: Strategy = "max-on-dev",
+    match: Match = "pairs",
 ) -> Selection:
-    """The best of one model's dev cells on one corpus. For a race, call it once `race_round` gives None."""
-    asked, counted = candidates_of(results)
+    """The best dev cell on one corpus, among one model's and those of systems that need no model.
+
+    For a race, call it once `race_round` gives None.
+    """
+    asked, counted = candidates_of(results, match)
     cells, tallies = [cell for cell in asked if len(cell.predictions)], list(filter(len, counted))
     if not cells:
         raise ValueError("no candidate has a reply to choose by")
@@ -155,7 +185,7 @@ def choose(
     candidates = [
         Candidate(
             cell=cell.about["id"],
-            **{key: cell.about[key] for key in ("recipe", "name", "format", "decoding", "retrieval")},
+            **{key: cell.about[key] for key in _FROM_THE_CELL},
             sentences=len(tallies[number]),
             f1=float(f1([tallies[number]], metric)[0]),
             delta=deltas[number].value,
@@ -168,7 +198,9 @@ def choose(
     ]
     winner = candidates.pop(best)
     return Selection(
-        **{key: cells[0].about[key] for key in ("model", "data", "split")},
+        model=next((cell.about["model"] for cell in asked if cell.about["model"]), None),
+        **{key: cells[0].about[key] for key in ("data", "split")},
+        match=match,
         strategy=strategy,
         metric=metric,
         complete=all(len(cell.predictions) >= cell.about["planned"] for cell in asked),
@@ -199,10 +231,11 @@ def _significantly_worse(
 ) -> set[int]:
     # Any candidate might have won, so the family is all pairs, not only the winner's.
     pairs = list(combinations([best, *(number for number in range(len(deltas)) if number != best)], 2))
-    leads = [deltas[a] - deltas[b] for a, b in pairs]
-    intervals = simultaneous_intervals(leads, confidence)
+    leads = bounds((deltas[a] - deltas[b] for a, b in pairs), confidence)
     return {
         b
-        for (a, b), lead, interval in zip(pairs, leads, intervals, strict=True)
-        if a == best and lead.value > 0 and is_significant(interval, tallies[a], tallies[b], metric)
+        for (a, b), lead in zip(pairs, leads, strict=True)
+        if a == best
+        and lead.value > 0
+        and is_significant(lead.together, sentences_apart(tallies[a], tallies[b], metric))
     }

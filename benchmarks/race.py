@@ -15,9 +15,9 @@ import numpy as np
 
 from slotbench.analysis import analyse
 from slotbench.analysis.counts import Tally
-from slotbench.analysis.dev_tables import choices
 from slotbench.analysis.race import next_round
 from slotbench.analysis.selection import leader
+from slotbench.analysis.tables.dev import choices
 
 BEST_F1 = 70
 # How far each candidate is behind the best.

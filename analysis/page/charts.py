@@ -36,7 +36,7 @@ _GREY = "#667080"
 
 def cost_chart(cells: pl.DataFrame, floors: pl.DataFrame, f1: str) -> Markup | None:
     """F1 against tokens for the cells of one split, or None if fewer than two have both."""
-    cells = cells.drop_nulls([f1, "tokens_per_sentence"])
+    cells = cells.drop_nulls([f1, "model", "tokens_per_sentence"])
     if len(cells) < 2:
         return None
     colours = dict(zip(cells["model"].unique().sort(), cycle(_COLOURS)))

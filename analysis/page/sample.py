@@ -10,7 +10,7 @@ import orjson
 import polars as pl
 
 from ..cells import Cell, cells_by_split, reply_errors
-from ..matching import among
+from ..matching import Match, among
 from ..results import Results
 
 MOST_BYTES = 9_000_000
@@ -32,7 +32,7 @@ def script_json(value: object) -> str:
     return orjson.dumps(value).decode().replace("<", "\\u003c")
 
 
-def samples(results: Results, seed: int, drop_invalid: bool) -> dict[tuple[str, str], Sample]:
+def samples(results: Results, seed: int, drop_invalid: bool, match: Match) -> dict[tuple[str, str], Sample]:
     """By corpus and split. Every cell shows the same sentences, drawn without regard to their errors."""
     ids = {key: cells["id"] for key, cells in results.cells.group_by("data", "split")}
     places = results.predictions.select("cell", "sentence")
@@ -44,7 +44,7 @@ def samples(results: Results, seed: int, drop_invalid: bool) -> dict[tuple[str, 
         order = np.random.default_rng(seed % 2**64).permutation(answered[key].unique().sort().to_numpy())
         wanted = order[: max(1, replies_left // shares // len(ids[key]))].tolist()
         part = _part(results, key, wanted)
-        (cells,) = cells_by_split(part)
+        (cells,) = cells_by_split(part, match)
         kept, room = {}, bytes_left // shares
         for number, entry in _entries(part.sentences, cells, wanted, drop_invalid):
             if (size := len(entry.encode())) > room:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import orjson
@@ -13,18 +13,16 @@ import polars as pl
 from markupsafe import Markup
 
 from ..cells import ERRORS
+from ..findings import Findings
 from ..matching import among
-from ..summary_tables import selection_table, shares_work, with_floors
-from ..verdicts import METRIC_NAMES
+from ..tables.summary import NO_MODEL, by_owner, selection_table, shares_work
+from ..wording import METRIC_NAMES
 from .charts import cost_chart, dev_fraction_chart
 from .sample import Sample, samples, script_json
 
-if TYPE_CHECKING:
-    from ..report import Report
-
 # The page draws these itself.
 _DRAWN = ("scores", "comparisons", "errors", "selection")
-_KINDS = pl.Enum(["format", "decoding", "examples", "floor", "other", "model"])
+_KINDS = pl.Enum(["format", "decoding", "examples", "system", "floor", "other", "model"])
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,8 @@ class Axis:
         return f"{100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]):.2f}%"
 
 
-def write_page(report: "Report", path: Path) -> None:
-    sampled = samples(report._results, report.seed, report.drop_invalid)
+def write_page(report: Findings, path: Path) -> None:
+    sampled = samples(report._results, report.seed, report.drop_invalid, report.match)
     # Test comes first, as the split that people quote.
     keys = sorted(sampled, key=lambda key: (key[1] != "test", key))
     environment = jinja2.Environment(
@@ -62,7 +60,7 @@ def write_page(report: "Report", path: Path) -> None:
         metric=METRIC_NAMES[report.metric],
         f1=f"{report.metric}_f1",
         ci=f"{report.metric}_ci",
-        models=report.cells["model"].unique().sort().to_list(),
+        models=report.cells["model"].drop_nulls().unique().sort().to_list(),
         splits=[_split(report, *key) for key in keys],
         heat=_heat_map(report, keys),
         overview=_overview(report),
@@ -80,25 +78,29 @@ def write_page(report: "Report", path: Path) -> None:
     path.write_text(page, encoding="utf-8")
 
 
-def _split(report: "Report", data: str, split: str) -> dict[str, Any]:
+def _split(report: Findings, data: str, split: str) -> dict[str, Any]:
     cells, floors, pairs = (
         frame.filter(data=data, split=split) for frame in (report.cells, report.floors, report.comparisons)
     )
     f1, ci = f"{report.metric}_f1", f"{report.metric}_ci"
-    rows = with_floors(cells, floors).sort(
-        -pl.col(f1).filter(pl.col("model").is_not_null()).max().over("owner"),
-        "owner",
-        pl.col("model").is_null(),
-        -pl.col(f1),
-        "name",
-        nulls_last=True,
+    rows = (
+        by_owner(cells, floors)
+        .with_columns(pl.col("owner").fill_null(NO_MODEL))
+        .sort(
+            -pl.col(f1).filter(pl.col("model").is_not_null()).max().over("owner"),
+            "owner",
+            pl.col("model").is_null(),
+            -pl.col(f1),
+            "name",
+            nulls_last=True,
+        )
     )
     owners = rows["owner"].unique(maintain_order=True).to_list()
     pairs = pairs.sort(pl.col("kind").cast(_KINDS), -pl.col("delta"), "a", "b")
     return {
         "name": f"{data} {split}",
         "verdicts": [
-            (model, text) for model in (None, *owners) if (text := report._verdicts.get((data, split, model)))
+            (each.model, each.text) for each in report._verdicts if (each.data, each.split) == (data, split)
         ],
         "groups": [(owner, rows.filter(owner=owner).to_dicts()) for owner in owners],
         "cells": {row["id"]: row for row in rows.iter_rows(named=True)},
@@ -113,7 +115,7 @@ def _split(report: "Report", data: str, split: str) -> dict[str, Any]:
     }
 
 
-def _overview(report: "Report") -> dict[str, int]:
+def _overview(report: Findings) -> dict[str, int]:
     """How many verdicts have a clear winner, and in how many that winner beats its floor."""
     best = report.cells.filter("best")["id"]
     clear = (pl.col("simultaneous_significant") & (among("a", best) == (pl.col("delta") > 0))).all()
@@ -135,7 +137,7 @@ def _axis(intervals: Iterable[Sequence[float] | None]) -> Axis:
     return Axis.spanning([end for interval in intervals if interval is not None for end in interval])
 
 
-def _heat_map(report: "Report", keys: Sequence[tuple[str, str]]) -> list[tuple[str | None, list[Any]]]:
+def _heat_map(report: Findings, keys: Sequence[tuple[str, str]]) -> list[tuple[str | None, list[Any]]]:
     """For each model and the floor, its best cell on each split, with a shade from 0 to 1."""
     f1 = pl.col(f"{report.metric}_f1")
     floors = report.floors.sort(f1, "id", descending=True, nulls_last=True).unique(
@@ -150,7 +152,7 @@ def _heat_map(report: "Report", keys: Sequence[tuple[str, str]]) -> list[tuple[s
     return [(model, [cells.get((model, *key)) for key in keys]) for model in models]
 
 
-def _browser_data(report: "Report", sample: Sample) -> str:
+def _browser_data(report: Findings, sample: Sample) -> str:
     cells = {row["id"]: row for row in pl.concat([report.cells, report.floors]).iter_rows(named=True)}
     labels = report.labels.filter(pl.col("cell").is_in(sample.cells))
     scores = labels.with_columns(pl.col("precision", "recall", "f1").round(1)).select(

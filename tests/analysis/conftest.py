@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -62,6 +64,9 @@ class Study:
             "planned": len(rows),
             "signature": f"model:{model}|format:{form}",
         } | about
+        if "settings" in about:
+            own = {"system": cell.get("system", "prompt"), "format": form, "decoding": decoding}
+            cell["settings"] = json.dumps(own | about["settings"])
         self.cells.append(cell)
         for number, pairs in answers.items():
             self.predictions.append(
@@ -80,7 +85,12 @@ class Study:
             )
         return self
 
-    def system(self, name, accuracy, seed=0, answered=None, data="trips", split="test", **about):
+    def tagger(self, name, answers, baseline=False, **about):
+        """A cell that asks no model. `name` starts with its system."""
+        about |= {"model": None, "system": name.split()[0], "baseline": baseline, "examples": None}
+        return self.cell(name, answers, **about)
+
+    def system(self, name, accuracy, /, seed=0, answered=None, data="trips", split="test", **about):
         """A cell that gets each gold pair right by chance, and otherwise errs in one of several ways."""
         random = np.random.default_rng([seed, *name.encode()])
         answers = {}

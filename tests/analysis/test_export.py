@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from slotbench.analysis import Table, analyse
-from slotbench.analysis.export import latex, markdown, write_csv
+from slotbench.analysis.tables.export import latex, markdown, write_csv
 
 
 @pytest.fixture(scope="module")

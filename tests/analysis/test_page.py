@@ -52,7 +52,11 @@ def large(study):
             ("Qwen/Qwen2.5-7B-Instruct", 0.9),
         ]:
             built.system("json", accuracy, model=model, **where).system("kv", accuracy, model=model, **where)
-    guided = {"examples": "covering-10", "replies": {0: {"settled": 1}}, "answered": range(50)}
+    guided = {
+        "examples": "covering-10",
+        "replies": {n: {"settled": 1} for n in range(9)},
+        "answered": range(50),
+    }
     results = built.system("value-first guided covering", 0.7, model=model, data="atis", **guided).results()
     return analyse(results, selections=[choose(replace(results, cells=results.cells.filter(model=model)))])
 

@@ -129,3 +129,50 @@ def test_a_race_with_a_clear_winner_ends_at_once(study):
 def test_a_race_on_a_tiny_dev_uses_it_once(study, accuracies):
     _, rounds = run_race(dev_study(study, 12, **accuracies).results(), 12)
     assert [step.sentences for step in rounds] == [12]
+
+
+def with_taggers(built, **accuracies):
+    for name, accuracy in accuracies.items():
+        built.system(name, accuracy, split="dev", model=None, system=name, baseline=name == "copy")
+    return built.results()
+
+
+def test_a_system_without_a_model_can_be_chosen_but_no_baseline(study):
+    results = with_taggers(dev_study(study, kv=0.6), crf=0.9, copy=1)
+    selection = choose(results)
+    keys = ("model", "system", "format", "decoding")
+    assert [selection.to_dict()[key] for key in keys] == ["m", "crf", None, None]
+    assert [each.name for each in selection.candidates] == ["crf", "kv"]
+    assert analyse(results, selections=[selection]).verdicts[0].startswith("m on trips: chose crf")
+
+
+def test_systems_alone_can_race(study):
+    so_far, _ = run_race(with_taggers(dev_study(study), crf=0.6, encoder=0.9), 300)
+    selection = choose(so_far, strategy="race")
+    assert (selection.model, selection.winner.system) == (None, "encoder")
+    assert analyse(so_far, selections=[selection]).verdicts[0].startswith("On trips: chose encoder")
+
+
+def test_a_tagger_is_the_cheapest_of_a_tie(study):
+    assert "of them is crf (no tokens)" in choose(with_taggers(dev_study(study, kv=1), crf=1)).summary
+
+
+def test_a_selection_that_0_1_stored_still_loads(study):
+    selection = choose(dev_study(study, json=0.8, kv=0.7).results())
+    stored = selection.to_dict()
+    del stored["match"], stored["system"]
+    for candidate in stored["candidates"]:
+        del candidate["system"], candidate["sentences_per_second"]
+    assert Selection.from_dict(stored) == selection
+
+
+def test_offsets_tell_a_value_in_the_wrong_place(study):
+    built = study().corpus([("gate 7 at 7", [("date", "7")])] * 10, split="dev")
+    late = {n: {"mentions": [{"label": "date", "value": "7", "start": 10, "end": 11}]} for n in range(10)}
+    built.cell("kv", [[]] * 10, replies=late, split="dev")
+    results = built.cell("xml", [[("Date", "7")]] * 9 + [[]], split="dev").results()
+    assert [choose(results, match=match).winner.name for match in ("pairs", "offsets")] == ["kv", "xml"]
+    report = analyse(results, match="offsets", selections=[choose(results)])
+    assert report.cells["recall"].to_list() == [0, 90]
+    assert "match:offsets|" in report.cells["signature"][0]
+    assert "xml wins" in report.verdicts[0]

@@ -26,7 +26,7 @@ def test_the_models_share_leaves_out_settled_spans(built):
     assert {cell["name"]: cell["model_share"] for cell in printed["cells"]} == {"kv": 1, "kv guided": 0.25}
     assert printed["floors"][0]["model_share"] is None
     assert report.tables["scores"].frame["model%"].to_list() == [25, 100, None]
-    assert "floor by 33.3; the model decided 25% of its spans" in report.verdicts[0]
+    assert "baseline by 33.3; the model decided 25% of its spans" in report.verdicts[0]
 
 
 def test_sentences_without_a_request_cost_nothing_and_are_not_valid_replies(built):
@@ -39,3 +39,9 @@ def test_the_share_is_not_shown_where_the_model_decides_everything(built):
     report = analyse(built.results())
     assert "model%" not in report.tables["scores"].frame.columns
     assert "decided" not in report.verdicts[0]
+
+
+def test_the_models_share_stays_a_share_when_requests_are_rejected(built):
+    replies = {number: {"settled": 2, "rejected": number < 30} for number in range(40)}
+    report = analyse(built.cell("kv guided", [[]] * 30 + [BOTH] * 10, replies=replies).results())
+    assert report.cells.filter(decoding="guided")["model_share"].item() == 0

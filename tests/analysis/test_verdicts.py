@@ -35,10 +35,10 @@ def test_a_close_rival_is_named(hundred):
 @pytest.mark.parametrize(
     ("floor", "words"),
     [
-        (range(40), "it beats the no-model floor by 30.0"),
-        (range(10, 78), "it does not beat the no-model floor significantly (+2.0)"),
-        (range(70), "it does not beat the no-model floor (+0.0)"),
-        (range(95), "it does not beat the no-model floor (-25.0, significantly worse)"),
+        (range(40), "it beats the copy baseline by 30.0"),
+        (range(10, 78), "it does not beat the copy baseline significantly (+2.0)"),
+        (range(70), "it does not beat the copy baseline (+0.0)"),
+        (range(95), "it does not beat the copy baseline (-25.0, significantly worse)"),
     ],
 )
 def test_the_verdict_holds_the_model_against_the_floor(hundred, floor, words):
@@ -118,3 +118,75 @@ def test_json_has_the_documented_keys(hundred):
 def test_an_unknown_metric_is_refused(hundred):
     with pytest.raises(ValueError, match="use one of micro, macro, sentence"):
         analyse(hundred.results(), metric="weighted")
+
+
+def test_equal_scores_are_called_a_tie(hundred):
+    hundred.cell("kv", right_on(range(70))).cell("json", right_on(range(10, 80)))
+    assert analyse(hundred.results()).verdicts == ["m on trips test: json and kv tie at 70.0 micro F1."]
+
+
+def test_a_lead_on_under_six_sentences_is_explained(hundred):
+    report = analyse(hundred.cell("kv", right_on(range(70))).cell("json", right_on(range(65))).results())
+    assert report.comparisons["ci"][0][0] > 0
+    assert "better than json (they differ on only 5 sentences, and it takes 6" in report.verdicts[0]
+
+
+def test_a_pair_is_a_formats_win_only_if_nothing_else_differs(hundred, tmp_path):
+    hundred.cell("kv", right_on(range(90)), settings={"temperature": "0"})
+    report = analyse(hundred.cell("json", right_on(range(50)), settings={"temperature": "1"}).results())
+    assert report.comparisons.select("kind", "differs").rows() == [("other", ["format", "temperature"])]
+    assert "formats" not in report.tables
+    report.export(tmp_path, ["csv"])
+    assert '"format, temperature"' in (tmp_path / "all_comparisons.csv").read_text()
+
+
+def test_format_tables_survive_two_templates(hundred):
+    for template, kv in [("short", 90), ("long", 51)]:
+        for name, right in [("kv", kv), ("json", 50)]:
+            hundred.cell(f"{name} free {template}", right_on(range(right)), settings={"template": template})
+    frame = analyse(hundred.results()).tables["formats"].frame
+    assert frame.select("setting", "json", "kv").rows() == [
+        ("test, free, template=long", "50.00", "51.00"),
+        ("test, free, template=short", "50.00*", "90.00*"),
+    ]
+
+
+def test_a_system_without_a_model_is_a_candidate_beside_each_model(hundred):
+    hundred.cell("kv", right_on(range(70)), model="big").cell("kv", right_on(range(40)), model="small")
+    report = analyse(hundred.tagger("crf", right_on(range(90))).tagger("encoder", right_on([])).results())
+    assert (len(report.cells), len(report.floors)) == (4, 0)
+    assert report.comparisons["kind"].sort().to_list() == ["model", *["system"] * 5]
+    assert report.cells.filter("best")["name"].to_list() == ["crf"]
+    between, big, _ = report.verdicts
+    assert between.endswith("(+30.0); crf, with no language model, beats it by 20.0.")
+    assert big.startswith("big on trips test: crf wins with 90.0 micro F1, significantly better than every")
+
+
+def test_systems_alone_get_a_verdict_and_every_table(hundred, tmp_path):
+    hundred.tagger("crf", right_on(range(90))).tagger("copy", right_on(range(50)), baseline=True)
+    report = analyse(hundred.tagger("predictions spacy", right_on(range(70))).results())
+    assert report.verdicts == [
+        "On trips test: crf wins with 90.0 micro F1, significantly better than predictions spacy (+20.0); "
+        "it beats the copy baseline by 40.0."
+    ]
+    assert report.tables["scores"].frame["recipe"].to_list() == ["crf", "predictions spacy", "copy"]
+    report.write_html(tmp_path / "report.html")
+
+
+def test_the_crf_baseline_stands_under_every_cell_with_its_training_data(hundred):
+    hundred.cell("kv", right_on(range(70))).cell("xml", right_on(range(60)), examples="random-5")
+    hundred.cell("json", right_on(range(50)), settings={"per_label": "10"})
+    report = analyse(hundred.tagger("crf", right_on(range(95)), baseline=True).results())
+    assert report.comparisons.filter(kind="floor")["delta"].to_list() == [-25, -35]
+    assert report.floors["name"].to_list() == ["crf"]
+    assert report.verdicts[0].endswith(
+        "the CRF baseline beats it by 25.0, and needs no language model (choose it with --systems crf)."
+    )
+
+
+def test_other_samples_of_train_are_not_rivals(hundred):
+    hundred.cell("kv", right_on(range(70))).cell("xml", right_on(range(50)))
+    hundred.cell("kv free 20", right_on(range(95)), train_size=20)
+    report = analyse(hundred.cell("kv free again", right_on(range(90)), repeat=1).results())
+    assert report.comparisons["delta"].to_list() == [20]
+    assert "kv wins with 70.0 micro F1, significantly better than xml (+20.0)" in report.verdicts[0]

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from .summary_tables import marked_incomplete
+from ..settings import differing, settings_of
+from .summary import marked_incomplete
 from .table import Table
 
 _CONTEST = ["setting", "data", "model"]
@@ -62,7 +63,7 @@ def format_tables(
     cells: pl.DataFrame, floors: pl.DataFrame, comparisons: pl.DataFrame, f1: str
 ) -> dict[str, Table]:
     """From a report's frames and the name of the column of scores."""
-    scores = _with_setting(cells).with_columns(f1=f1).filter(pl.len().over(_CONTEST) > 1)
+    scores = _with_setting(cells.drop_nulls("model")).with_columns(f1=f1).filter(pl.len().over(_CONTEST) > 1)
     # A race asks some candidates for fewer sentences, which leaves nothing to tabulate.
     scores = scores.filter(pl.col("planned").n_unique().over(_CONTEST) == 1)
     # A recipe that repeats a format within a setting has no column of its own.
@@ -76,21 +77,28 @@ def format_tables(
         if left_out
         else ""
     )
-    copies = floors.filter(pl.col("decoding").is_null()).select("data", "split", "examples", floor=f1)
+    copies = floors.filter(system="copy").select(
+        "data", "split", "examples", "train_size", "repeat", floor=f1
+    )
     grid = _grid(scores.with_columns(complete=level), copies, comparisons)
     return {"formats": grid, **spread_tables(scores.filter(level), note)}
 
 
 def _with_setting(cells: pl.DataFrame) -> pl.DataFrame:
-    """Name what a cell shares with those that differ from it only in format."""
-    others = pl.col("name").str.replace(r"^\S+\s*", "")
-    leads_with_format = pl.col("name").str.starts_with(pl.col("format") + " ")
-    rest = pl.when(leads_with_format).then(others).otherwise("decoding").min().over("decoding", "examples")
-    cells = cells.with_columns(setting=pl.concat_str("split", rest, separator=", "))
-    ambiguous = pl.col("examples").n_unique().over("setting") > 1
-    return cells.with_columns(
-        setting=pl.when(ambiguous).then(pl.format("{}, {}", "setting", "examples")).otherwise("setting")
-    )
+    """Name all that a cell shares with those that differ from it only in format."""
+    rows = cells.to_dicts()
+    firsts = {row["decoding"]: row for row in rows}
+    varied = {name for row in rows for name in differing(row, firsts[row["decoding"]])} - {"model", "format"}
+    repeated = cells["repeat"].fill_null(0).n_unique() > 1
+    names = [
+        ", ".join(
+            [row["split"], row["decoding"]]
+            + [f"{name}={value}" for name, value in settings_of(row).items() if name in varied]
+            + [f"draw {(row['repeat'] or 0) + 1}"] * repeated
+        )
+        for row in rows
+    ]
+    return cells.with_columns(setting=pl.Series(names, dtype=pl.String))
 
 
 def _grid(scores: pl.DataFrame, floors: pl.DataFrame, comparisons: pl.DataFrame) -> Table:
@@ -98,7 +106,7 @@ def _grid(scores: pl.DataFrame, floors: pl.DataFrame, comparisons: pl.DataFrame)
     sides = pl.concat([pairs.select("significant", id=side) for side in "ab"])
     starred = sides.group_by("id").agg(star=pl.col("significant").all())
     scores = scores.join(starred, on="id", how="left").join(
-        floors, on=["data", "split", "examples"], how="left"
+        floors, on=["data", "split", "examples", "train_size", "repeat"], how="left", nulls_equal=True
     )
     figure = pl.col("f1").map_elements("{:.2f}".format, return_dtype=pl.String)
     scores = scores.with_columns(text=figure + pl.when("star").then(pl.lit("*")).otherwise(pl.lit("")))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from .counts import Floats, Metric, Tally, f1, on_shared, scorer
+from ..counts import Floats, Metric, Tally, f1, on_shared, scorer
 from .table import Table
 
 PERCENTAGES = range(10, 101, 10)
@@ -25,7 +25,7 @@ class Choice:
 
 def choices(cells: pl.DataFrame, tallies: Mapping[str, Tally], metric: Metric) -> Iterator[Choice]:
     key = ["data", "model", "recipe"]
-    usable = cells.filter("complete", pl.col("sentences") > 0)
+    usable = cells.filter("complete", pl.col("model").is_not_null(), pl.col("sentences") > 0)
     both = usable.filter(split="dev").join(usable.filter(split="test"), on=key, suffix="_test").sort(key)
     for (data, model), recipes in both.group_by("data", "model", maintain_order=True):
         dev, test = (on_shared([tallies[name] for name in recipes[column]]) for column in ("id", "id_test"))

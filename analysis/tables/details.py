@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from .cells import ERRORS, replied
-from .summary_tables import FLOOR, interval_text, marked_incomplete, significance_text
+from ..cells import ERRORS, replied
+from .summary import NO_MODEL, interval_text, marked_incomplete, significance_text
 from .table import Table
 
 _SECTIONS = ("corpus", "model")
@@ -96,6 +96,6 @@ def signatures_table(cells: pl.DataFrame) -> Table:
 def _identity() -> list[pl.Expr]:
     return [
         pl.format("{} {}", "data", "split").alias("corpus"),
-        pl.col("model").fill_null(FLOOR),
+        pl.col("model").fill_null(NO_MODEL),
         marked_incomplete(pl.col("name")).alias("recipe"),
     ]

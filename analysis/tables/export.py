@@ -58,7 +58,9 @@ def latex(table: Table) -> str:
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     columns = []
     for name, dtype in frame.schema.items():
-        if dtype == pl.List:
+        if dtype == pl.List(pl.String):
+            columns.append(pl.col(name).list.join(", "))
+        elif dtype == pl.List:
             ends = enumerate(["low", "high"])
             columns += [pl.col(name).list.get(index).alias(f"{name}_{end}") for index, end in ends]
         elif dtype == pl.Struct:

@@ -4,13 +4,19 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from .counts import Metric
-from .selection import Selection
+from ..counts import Metric
+from ..selection import Selection
+from ..settings import stands_under
+from ..wording import METRIC_NAMES, subject
 from .table import Table
-from .verdicts import METRIC_NAMES
 
-FLOOR = "no model"
+NO_MODEL = "no model"
 _SECTION = "run"
+_BASELINES = {
+    "copy": "Copy examples: a baseline that copies the examples' values that occur in the sentence.",
+    "counts": "Guide alone: a baseline that takes the spans that counts of the labelled sentences favour.",
+    "crf": "CRF: a baseline tagger, trained on the same labelled sentences.",
+}
 
 
 def interval_text(column: str) -> pl.Expr:
@@ -29,28 +35,35 @@ def significance_text() -> pl.Expr:
     return marked_incomplete(answer).alias("significant")
 
 
-def with_floors(cells: pl.DataFrame, floors: pl.DataFrame) -> pl.DataFrame:
-    """Each model's cells and then the floors that copy from their examples, all with `owner`: that model."""
-    owners = cells.select("data", "split", "examples", owner="model").unique()
-    floors = floors.join(owners, on=["data", "split", "examples"], how="left")
-    return pl.concat(
-        [cells.with_columns(owner="model"), floors.with_columns(pl.col("owner").fill_null(FLOOR))]
-    )
+def by_owner(cells: pl.DataFrame, baselines: pl.DataFrame) -> pl.DataFrame:
+    """Each model's cells, and again for each the systems and baselines beside them. `owner` is that model."""
+    everything, owned = pl.concat([cells, baselines]), []
+    for _, split in everything.group_by("data", "split", maintain_order=True):
+        rows = split.to_dicts()
+        models = list(dict.fromkeys(row["model"] for row in rows if row["model"])) or [None]
+        for row in rows:
+            owners = [row["model"]] if row["model"] else models
+            if row["baseline"]:
+                above = {cell["model"] for cell in rows if not cell["baseline"] and stands_under(row, cell)}
+                owners = [model for model in models if model in above] or models
+            owned += [(row["id"], owner) for owner in owners]
+    frame = pl.DataFrame(owned, {"id": pl.String, "owner": pl.String}, orient="row")
+    return everything.join(frame, on="id", maintain_order="left")
 
 
 def shares_work(cells: pl.DataFrame) -> bool:
-    """Whether the examples settled spans in any cell."""
+    """Whether a guide settled spans in any cell."""
     return (cells["model_share"] < 1).any()
 
 
-def scores_table(cells: pl.DataFrame, floors: pl.DataFrame, metric: Metric) -> Table:
-    rows = with_floors(cells, floors).sort(
-        "data", "split", "owner", pl.col("model").is_null(), -pl.col(f"{metric}_f1"), "name", nulls_last=True
+def scores_table(cells: pl.DataFrame, baselines: pl.DataFrame, metric: Metric) -> Table:
+    rows = by_owner(cells, baselines).sort(
+        "data", "split", "owner", "baseline", -pl.col(f"{metric}_f1"), "name", nulls_last=True
     )
     asked = pl.when(pl.col("model").is_not_null())
     scores = {name: pl.col(f"{name}_f1") for name in (metric, "micro", "macro", "sentence")}
     frame = rows.select(
-        pl.format("{} on {} {}", "owner", "data", "split").alias(_SECTION),
+        _place("owner").alias(_SECTION),
         marked_incomplete(pl.col("name")).alias("recipe"),
         pl.col("sentences").alias("n"),
         scores.pop(metric).alias(metric),
@@ -66,19 +79,13 @@ def scores_table(cells: pl.DataFrame, floors: pl.DataFrame, metric: Metric) -> T
     )
     if shares_work(cells):
         frame = frame.with_columns((100 * rows["model_share"]).alias("model%"))
-        note += " Model%: the predicted spans that the model decided; the examples settled the rest."
-    if len(floors):
-        note += (
-            " Copy examples: no model, only the examples' values that occur in the sentence. "
-            "A model should beat this floor."
-        )
-    if floors["decoding"].count():
-        note += " Guide alone: no model, only the reading that counts of the labelled sentences favour."
+        note += " Model%: the predicted spans that the model decided; the guide settled the rest."
+    note += "".join(f" {about}" for system, about in _BASELINES.items() if system in baselines["system"])
     return _sectioned("Scores", frame, note)
 
 
 def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Metric) -> Table:
-    """`cells` holds the floors too."""
+    """`cells` holds the baselines too."""
     for side in "ab":
         about = cells.select(pl.col("id").alias(side), pl.col("name", "model").name.suffix(f"_{side}"))
         comparisons = comparisons.join(about, on=side, maintain_order="left")
@@ -90,7 +97,7 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
     # Pairs that differ in several ways at once are many, and say little.
     shown = comparisons.filter((pl.col("kind") != "other") | (pl.len().over("model", "data", "split") <= 6))
     frame = shown.sort("data", "split", "model", "kind", nulls_last=True, maintain_order=True).select(
-        pl.format("{} on {} {}", pl.col("model").fill_null("Best recipes"), "data", "split").alias(_SECTION),
+        _place(pl.when(kind="model").then(pl.lit("Best recipes")).otherwise("model")).alias(_SECTION),
         name("a"),
         name("b"),
         pl.col("sentences").alias("n"),
@@ -110,7 +117,9 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
 def selection_table(selections: Sequence[Selection]) -> Table:
     rows = [
         {
-            _SECTION: f"{each.model} on {each.data} {each.split}{'' if each.complete else ' (incomplete)'}",
+            _SECTION: subject(
+                each.model, f"{each.data} {each.split}{'' if each.complete else ' (incomplete)'}"
+            ),
             "candidate": candidate.name,
             "n": candidate.sentences,
             "F1": candidate.f1,
@@ -125,6 +134,10 @@ def selection_table(selections: Sequence[Selection]) -> Table:
     ]
     note = "Best%: the chance of being best. Loss: the F1 that choosing it is expected to lose."
     return _sectioned("Selection", pl.DataFrame(rows, infer_schema_length=None), note)
+
+
+def _place(model: str | pl.Expr) -> pl.Expr:
+    return pl.format("{} on {} {}", model, "data", "split").fill_null(pl.format("On {} {}", "data", "split"))
 
 
 def _sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:

@@ -1,0 +1,66 @@
+"""What sets two cells apart, and which cells may be held against each other."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+Row = Mapping[str, Any]
+"""A row of `Results.cells`, or of a report's cells."""
+
+Training = tuple[float, int]
+"""The size of the sample of train, and which draw of it. Only cells that share both are rivals."""
+
+EXAMPLE_SETTINGS = {"examples", "retrieval", "shots", "per_label", "retrieval_seed"}
+_GUIDE_SETTINGS = {"guide", "guide_threshold"}
+_BASELINES_FROM_EXAMPLES = ("copy", "counts")
+
+
+def settings_of(cell: Row) -> Mapping[str, str]:
+    return _parsed(cell["settings"])
+
+
+@lru_cache(4096)
+def _parsed(settings: str) -> dict[str, str]:
+    return {name: str(value) for name, value in json.loads(settings).items() if value is not None}
+
+
+def differing(a: Row, b: Row) -> list[str]:
+    """The names of all that differs between two cells."""
+    first, second = settings_of(a), settings_of(b)
+    if a["system"] != b["system"]:
+        # No other setting means the same to both.
+        return ["system", *["per_label"] * (_per_label(a) != _per_label(b))]
+    names = [name for name in {**first, **second} if first.get(name) != second.get(name)]
+    if a["decoding"] != b["decoding"]:
+        # Only one of them can have a guide.
+        names = [name for name in names if name not in _GUIDE_SETTINGS]
+    return ["model"] * (a["model"] != b["model"]) + names
+
+
+def training_of(cell: Row) -> Training:
+    return math.inf if cell["train_size"] is None else cell["train_size"], cell["repeat"] or 0
+
+
+def main_training(cells: Iterable[Row]) -> Training:
+    """The first draw of the largest sample. Verdicts and choices are made on it."""
+    return max(map(training_of, cells), key=lambda training: (training[0], -training[1]))
+
+
+def stands_under(baseline: Row, cell: Row) -> bool:
+    """Whether the baseline had the same labelled sentences to go by, and so is a fair one for the cell."""
+    if training_of(baseline) != training_of(cell) or baseline["system"] == cell["system"]:
+        return False
+    if baseline["decoding"]:
+        guide = settings_of(cell).get("guide", baseline["system"])
+        if (cell["decoding"], guide) != (baseline["decoding"], baseline["system"]):
+            return False
+    if baseline["system"] in _BASELINES_FROM_EXAMPLES and cell["model"] is not None:
+        return bool(baseline["examples"] == cell["examples"])
+    return _per_label(baseline) == _per_label(cell)
+
+
+def _per_label(cell: Row) -> str | None:
+    limit = settings_of(cell).get("per_label", "")
+    return limit if limit.isdigit() else None

@@ -1,0 +1,1 @@
+"""Tables for people, and their layout in a terminal or a file."""
