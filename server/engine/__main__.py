@@ -21,7 +21,9 @@ POSITIVE = click.IntRange(min=1)
 @click.option("--host", default="127.0.0.1")
 @click.option("--port", type=click.IntRange(0, 65535), default=30000)
 @click.option("--served-model-name", help="The name that requests use.  [default: MODEL]")
-@click.option("--dtype", type=click.Choice(["auto", "float32", "bfloat16", "float16"]), default="auto")
+@click.option(
+    "--dtype", type=click.Choice(["auto", "float32", "bfloat16", "float16", "int8"]), default="auto"
+)
 @click.option("--device", type=click.Choice(["auto", "cpu", "mps", "cuda"]), default="auto")
 @click.option("--context-length", type=POSITIVE, help="Most tokens in a prompt and its reply.")
 @click.option("--revision", help="A branch, tag or commit on the hub.")
@@ -71,7 +73,7 @@ def main(
             "model_path": model,
             "served_model_name": served_model_name or model,
             "weight_version": weight_version(model, revision),
-            "dtype": str(network.dtype).removeprefix("torch."),
+            "dtype": loaded.dtype,
             "device": network.device.type,
             "grammar_backend": "llguidance",
         }

@@ -1,7 +1,6 @@
 """Attention for many sequences laid end to end, over one store of keys and values."""
 
 import math
-from contextvars import ContextVar
 from dataclasses import dataclass
 
 import torch
@@ -101,24 +100,3 @@ def _mix(
             return torch.bmm(scores, values).div_(totals)
     mixed = scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)
     return mixed[0]
-
-
-# Each lane runs its own pass through the one model.
-current_pass: ContextVar[PackedAttention] = ContextVar("current_pass")
-
-
-def packed_attention(
-    module: torch.nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: None,
-    scaling: float | None = None,
-    sliding_window: int | None = None,
-    **_: object,
-) -> tuple[Tensor, None]:
-    """The function that transformers' attention layers call."""
-    layer = module.layer_idx
-    assert isinstance(layer, int)
-    scale = scaling or query.shape[-1] ** -0.5
-    return current_pass.get().attend(layer, query[0], key[0], value[0], scale, sliding_window)[None], None

@@ -61,6 +61,18 @@ class FusedGatedMlp(nn.Module):
         return self.down.forward(gated)
 
 
+def can_prepack() -> bool:
+    """The operators are private to torch. Where they are gone or changed, its plain layers do the work."""
+    if not has_fast_bfloat16():
+        return False
+    layer = nn.Linear(8, 8, dtype=torch.bfloat16).requires_grad_(False)
+    try:
+        FusedGatedMlp(layer, layer, layer).forward(layer.weight)
+    except (AttributeError, RuntimeError):
+        return False
+    return True
+
+
 def prepack(module: nn.Module) -> None:
     child: Any
     for name, child in module.named_children():

@@ -33,6 +33,8 @@ class Engine:
         if model.is_encoder_decoder:
             self._backend = Seq2SeqBackend(model, threads)
         elif reason := obstacle(model):
+            if model.int8:
+                raise ValueError(f"int8 is only for models that are batched, and {reason}")
             logging.getLogger(__name__).warning("Serving one request at a time: %s.", reason)
             self._backend = PlainBackend(model, threads)
         else:

@@ -13,7 +13,7 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from . import cpu
+from . import cpu, int8
 from .spelling import Speller, needs_spelling
 
 # For models whose configuration states no limit, such as state-space ones.
@@ -29,6 +29,13 @@ class Model:
     context_length: int
     end_tokens: tuple[int, ...]
     speller: Speller | None = None
+    int8: bool = (
+        False  # The backend rounds the weights. The network's own type is for all but their products.
+    )
+
+    @property
+    def dtype(self) -> str:
+        return "int8" if self.int8 else str(self.network.dtype).removeprefix("torch.")
 
     @property
     def is_encoder_decoder(self) -> bool:
@@ -60,8 +67,11 @@ def load_model(
     # A tokenizer saved after training may still cut or pad its input.
     tokenizer.backend_tokenizer.no_truncation()
     tokenizer.backend_tokenizer.no_padding()
+    if dtype == "int8":
+        int8.check_support(device)
+        device = "cpu"
     place = _best_device() if device == "auto" else torch.device(device)
-    precision = best_dtype(place) if dtype == "auto" else getattr(torch, dtype)
+    precision = best_dtype(place) if dtype in ("auto", "int8") else getattr(torch, dtype)
     speller = None
     if config.is_encoder_decoder:
         # T5's positions are relative, so its limit is only the length that it was trained on.
@@ -81,6 +91,7 @@ def load_model(
         context_length or limit or UNSTATED_CONTEXT_LENGTH,
         tuple(dict.fromkeys(token for token in ends if token is not None)),
         speller,
+        int8=dtype == "int8",
     )
 
 

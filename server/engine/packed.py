@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
-from transformers import AttentionInterface, PreTrainedConfig
+from torch import Tensor
+from transformers import PreTrainedConfig
 
-from . import cpu
-from .attention import PackedAttention, Span, current_pass, packed_attention
+from .attention import PackedAttention, Span
+from .forward import forward_pass
 from .generation import Generation
 from .lanes import Lanes
 from .model import Model
@@ -56,11 +56,7 @@ class PackedBackend(Lanes):
         capacity = self._store.shape[2]
         self.model = replace(model, context_length=min(model.context_length, capacity))
         on_cpu = network.device.type == "cpu"
-        AttentionInterface.register("slotbench_packed", packed_attention)
-        network.set_attn_implementation("slotbench_packed")
-        _skip_unread_rows(network)
-        if on_cpu and network.dtype == torch.bfloat16 and cpu.has_fast_bfloat16():
-            cpu.prepack(network)
+        self._logits = forward_pass(model)
         self._scheduler = Scheduler(capacity, CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
         super().__init__(model.network.device, threads)
 
@@ -112,14 +108,8 @@ class PackedBackend(Lanes):
             positions += range(len(span.slots) - span.queries, len(span.slots))
             predicting += range(len(tokens) - step.predictions, len(tokens))
         attention = PackedAttention(self._store, spans, predicting)
-        current_pass.set(attention)
-        logits: Tensor = self.model.network(
-            input_ids=torch.tensor([tokens], device=self._store.device),
-            position_ids=torch.tensor([positions], device=self._store.device),
-            logits_to_keep=attention.predicting_rows,
-            use_cache=False,
-        ).logits
-        return logits[0]
+        inputs = torch.tensor([tokens, positions], device=self._store.device)
+        return self._logits(inputs[0], inputs[1], attention)
 
 
 def _allocate_store(
@@ -131,19 +121,3 @@ def _allocate_store(
     if slots < 2:
         raise ValueError("--memory-gb is too small to hold a prompt")
     return torch.empty(config.num_hidden_layers, heads, slots, size, dtype=dtype, device=device)
-
-
-def _skip_unread_rows(network: nn.Module) -> None:
-    """Only logits read the last layer's output, so its MLP need not run on the other rows."""
-    name = [name for name, _ in network.named_modules() if name.endswith(".mlp")][-1]
-    network.set_submodule(name, _OnPredictingRows(network.get_submodule(name)))
-
-
-class _OnPredictingRows(nn.Module):
-    def __init__(self, inner: nn.Module) -> None:
-        super().__init__()
-        self.inner = inner
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        rows = current_pass.get().predicting_rows
-        return torch.zeros_like(hidden).index_copy_(1, rows, self.inner(hidden[:, rows]))

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from .generation import Generation
+from .int8 import quantize_linear_layers
 from .lanes import Lanes
 from .model import Model
 
@@ -21,6 +22,8 @@ GATHERING_SECONDS = 0.005
 class Seq2SeqBackend(Lanes):
     def __init__(self, model: Model, threads: int) -> None:
         self.model = model
+        if model.int8:
+            quantize_linear_layers(model.network, model.network.dtype)
         settings = model.network.generation_config
         opening = (settings.decoder_start_token_id, settings.forced_bos_token_id)
         self._opening = [token for token in opening if token is not None]

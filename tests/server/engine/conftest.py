@@ -15,6 +15,7 @@ from slotbench.server.engine.api import Api, Service
 from slotbench.server.engine.engine import Engine
 from slotbench.server.engine.generation import Generation
 from slotbench.server.engine.model import load_model
+from slotbench.server.engine.request import Request
 
 TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
@@ -33,6 +34,19 @@ SIZES = {
     "pad_token_id": 0,
     "bos_token_id": 0,
     "eos_token_id": 0,
+}
+WINDOWED = {"sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"]}
+SETTINGS = {
+    "gemma": {"head_dim": 16},
+    "gemma2": {"head_dim": 16, **WINDOWED},
+    "gemma3_text": {"head_dim": 16, **WINDOWED},
+    "gpt2": {"num_key_value_heads": "unset", "scale_attn_by_inverse_layer_idx": True},
+    "gpt_neox": {"num_key_value_heads": "unset"},
+    "granite": {"attention_multiplier": 0.2, "logits_scaling": 4.0},
+    "mistral": {"sliding_window": 24},
+    "phi3": {"sliding_window": 24},
+    "qwen2": {"use_sliding_window": True, **WINDOWED},
+    "smollm3": {"no_rope_layers": [1, 0]},
 }
 
 
@@ -53,7 +67,8 @@ def tiny_model(tokenizer, tmp_path_factory):
     """Saves a model with random weights and returns its folder."""
 
     def save(architecture="llama", **settings):
-        sizes = {name: value for name, value in (SIZES | settings).items() if value != "unset"}
+        settings = SIZES | SETTINGS.get(architecture, {}) | settings
+        sizes = {name: value for name, value in settings.items() if value != "unset"}
         torch.manual_seed(0)
         config = AutoConfig.for_model(architecture, vocab_size=len(tokenizer) + 5, **sizes)
         folder = tmp_path_factory.mktemp(architecture)
@@ -93,6 +108,23 @@ def ask():
         return await asyncio.wait_for(asyncio.gather(*(one(engine, request) for request in requests)), 120)
 
     return send
+
+
+@pytest.fixture
+def first_logits(ask, monkeypatch):
+    """The logits from which an engine picks the first token of each prompt's reply."""
+    seen, advance = {}, Generation.advance
+
+    def record(self, logits, draft):
+        seen[tuple(self.tokens)] = torch.tensor(logits[0])
+        advance(self, logits, draft)
+
+    async def compute(engine, prompts):
+        await ask(engine, [Request(prompt, 1) for prompt in prompts])
+        return torch.stack([seen[tuple(prompt)] for prompt in prompts])
+
+    monkeypatch.setattr(Generation, "advance", record)
+    return compute
 
 
 @dataclass(frozen=True)

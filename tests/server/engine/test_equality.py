@@ -13,18 +13,6 @@ from slotbench.server.engine.request import Chat, Grammar, Request, Sampling
 from slotbench.server.engine.scheduler import Scheduler
 
 REPLY = 12
-WINDOWED = {"sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"]}
-SETTINGS = {
-    "gemma": {"head_dim": 16},
-    "gemma3_text": {"head_dim": 16, **WINDOWED},
-    "gpt2": {"num_key_value_heads": "unset", "scale_attn_by_inverse_layer_idx": True},
-    "gpt_neox": {"num_key_value_heads": "unset"},
-    "granite": {"attention_multiplier": 0.2, "logits_scaling": 4.0},
-    "mistral": {"sliding_window": 24},
-    "phi3": {"sliding_window": 24},
-    "qwen2": {"use_sliding_window": True, **WINDOWED},
-    "smollm3": {"no_rope_layers": [1, 0]},
-}
 LONGROPE = {
     "original_max_position_embeddings": 256,
     "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4},
@@ -64,7 +52,7 @@ def reply_tokens(monkeypatch):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 async def test_batched_and_cached(architecture, tiny_model, start_engine, ask, reply_tokens):
-    path = tiny_model(architecture, **SETTINGS.get(architecture, {}))
+    path = tiny_model(architecture)
     sent = prompts(4)
     replies = await ask(start_engine(path), [Request(prompt, REPLY) for prompt in sent for _ in range(2)])
     assert reply_tokens(sent) == [reply for reply in generated(path, sent) for _ in range(2)]
@@ -74,7 +62,7 @@ async def test_batched_and_cached(architecture, tiny_model, start_engine, ask, r
 @pytest.mark.parametrize(
     ("architecture", "settings"),
     [
-        ("gemma2", {"head_dim": 16, "attn_logit_softcapping": 0.5, **WINDOWED}),
+        ("gemma2", {"attn_logit_softcapping": 0.5}),
         ("mamba", {"state_size": 4}),
         ("phi3", LONGROPE),
     ],
@@ -150,28 +138,28 @@ async def test_a_grammar_gives_the_best_allowed_token(tiny_model, tokenizer, sta
 
 @pytest.mark.skipif(not cpu.has_fast_bfloat16(), reason="needs a processor with bfloat16")
 @pytest.mark.parametrize("key_bias", [0, 30])
-async def test_bfloat16_is_as_exact_as_in_transformers(key_bias, tiny_model, start_engine, ask, monkeypatch):
+async def test_bfloat16_is_as_exact_as_in_transformers(key_bias, tiny_model, start_engine, first_logits):
     path = tiny_model("qwen2", initializer_range=0.15)
     network = AutoModelForCausalLM.from_pretrained(path, dtype=torch.float32)
     for layer in network.model.layers:
         # In the dimension that rotates slowest, biases raise all of a head's scores alike.
         layer.self_attn.k_proj.bias.data[3::8] = layer.self_attn.q_proj.bias.data[3::8] = key_bias
     network.save_pretrained(path)
-    seen, advance = {}, Generation.advance
-
-    def record(self, logits, draft):
-        seen[tuple(self.tokens)] = torch.tensor(logits[0])
-        advance(self, logits, draft)
-
-    monkeypatch.setattr(Generation, "advance", record)
-    await ask(start_engine(path, dtype="bfloat16"), [Request(prompt, 1) for prompt in prompts(8)])
+    ours = await first_logits(start_engine(path, dtype="bfloat16"), prompts(8))
 
     def logits(dtype):
         reference = AutoModelForCausalLM.from_pretrained(path, dtype=dtype).requires_grad_(False)
         return torch.stack([reference(torch.tensor([prompt])).logits[0, -1] for prompt in prompts(8)])
 
-    ours, exact = torch.stack([seen[tuple(prompt)] for prompt in prompts(8)]), logits(torch.float32)
+    exact = logits(torch.float32)
     assert (ours - exact).abs().mean() < 1.3 * (logits(torch.bfloat16) - exact).abs().mean()
+
+
+async def test_bfloat16_without_torchs_private_operators(llama, start_engine, first_logits, monkeypatch):
+    expected = await first_logits(start_engine(llama), prompts(2))
+    monkeypatch.setattr(torch.ops, "mkldnn", None)
+    ours = await first_logits(start_engine(llama, dtype="bfloat16"), prompts(2))
+    assert (ours - expected).norm() < 0.1 * expected.norm()
 
 
 async def test_a_real_model(start_engine, ask):

@@ -1,0 +1,104 @@
+"""Matrix products in 8-bit integers, on oneDNN's kernels.
+
+A few channels of a language model's activations are far larger than the rest, and would leave the rest no
+bits. So activations and weights are both rotated before they are rounded. That spreads each outlier over
+many channels, keeps the product, and needs no calibration text (QuaRot: Ashkboos et al. 2024).
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+LARGEST = 127
+# oneDNN is fast only on unsigned inputs, so they are shifted by this.
+ZERO_POINT = 128
+# Channels that are rotated together while a pass runs. Larger blocks cost more and gain little.
+BLOCK = 64
+SAME_SIZE_INTEGER = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
+
+
+def rotate(rows: Tensor) -> Tensor:
+    """An orthogonal map that mixes all channels evenly: fixed random signs, then the Hartley transform."""
+    signs = torch.randint(2, rows.shape[-1:], generator=torch.Generator().manual_seed(0)) * 2.0 - 1
+    spectrum: Tensor = torch.fft.fft(rows.float() * signs, norm="ortho")
+    return spectrum.real - spectrum.imag
+
+
+def as_bytes(scaled: Tensor) -> Tensor:
+    """Rounds values within ±LARGEST, in place. Torch converts to int8 five times as fast as to uint8."""
+    return scaled.round_().to(torch.int8).view(torch.uint8).bitwise_xor_(ZERO_POINT)
+
+
+class Int8Weights:
+    """Rounded with a scale for each output, and laid out for oneDNN."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None, largest: int | None = None) -> None:
+        self._scales = weight.abs().amax(1).clamp_(min=1e-12) / (largest or largest_weight())
+        rounded = (weight / self._scales[:, None]).round_().to(torch.int8)
+        self._packed = torch.ops.onednn.qlinear_prepack(rounded, [256, weight.shape[1]])
+        self._zero_points = torch.zeros(len(weight), dtype=torch.long)
+        self._bias = None if bias is None else bias.float()
+
+    def times(self, inputs: Tensor, dtype: torch.dtype, step: float = 1.0, then: str = "none") -> Tensor:
+        """`inputs` come from `as_bytes`, and count in units of `step`."""
+        weights = self._packed, self._scales, self._zero_points, self._bias
+        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
+            inputs, step, ZERO_POINT, *weights, 1.0, 0, dtype, then, [], ""
+        )
+        return outputs
+
+
+@cache
+def largest_weight() -> int:
+    """Without VNNI, pairs of products are summed in 16 bits, which weights over 64 can overflow."""
+    ones = torch.ones(BLOCK, BLOCK)
+    sums = Int8Weights(ones, largest=LARGEST).times(as_bytes(ones * LARGEST), torch.float32, 1 / LARGEST)
+    return LARGEST if torch.allclose(sums, ones * BLOCK) else 64
+
+
+def check_support(device: str) -> None:
+    if device not in ("auto", "cpu"):
+        raise ValueError(f"int8 runs on the processor, not on {device}")
+    try:
+        largest_weight()
+    except (AttributeError, RuntimeError) as error:  # The operators are private, and some builds lack them.
+        raise ValueError(f"torch {torch.__version__} lacks the kernels of int8; try another dtype") from error
+
+
+class Int8Linear(nn.Module):
+    """Rotates its input block by block, and rounds each token with a scale of its own."""
+
+    # T5 asks what type its last layer's weight has.
+    weight = None
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._rotation = rotate(torch.eye(math.gcd(weight.shape[1], BLOCK))).to(dtype)
+        # The inverse undoes the rounding of the rotation's own entries.
+        blocks = weight.float().reshape(-1, len(self._rotation)) @ self._rotation.float().inverse().T
+        self._weights = Int8Weights(blocks.view(weight.shape))
+        self._bias = bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        dtype = self._rotation.dtype
+        blocks = inputs.to(dtype).reshape(-1, len(self._rotation))
+        rotated = (blocks @ self._rotation).view(-1, inputs.shape[-1])
+        # Positive floats are in the same order as their bits, and integers are compared faster.
+        peaks = rotated.abs().view(SAME_SIZE_INTEGER[dtype]).amax(-1, keepdim=True).view(dtype)
+        # One short of the largest, since bfloat16 may round the step down.
+        steps = peaks.clamp_(min=1e-12).div_(LARGEST - 1)
+        outputs = self._weights.times(as_bytes(rotated.div_(steps)), dtype).mul_(steps)
+        outputs = outputs.view(*inputs.shape[:-1], outputs.shape[1])
+        return outputs if self._bias is None else outputs.add_(self._bias)
+
+
+def quantize_linear_layers(network: nn.Module, dtype: torch.dtype) -> None:
+    layer: Any
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, nn.Linear):
+            network.set_submodule(name, Int8Linear(layer.weight, layer.bias, dtype))
+        elif type(layer).__name__ == "Conv1D":  # GPT-2's linear layer, which is stored transposed.
+            network.set_submodule(name, Int8Linear(layer.weight.T, layer.bias, dtype))
