@@ -1,13 +1,18 @@
 """Chooses the engine, and finds what would stop it before anything is installed or loaded."""
 
+from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Literal
 
 from . import sglang_env
 from .errors import ServeError
-from .gpus import find_gpus
-from .models import read_config
+from .gpus import Gpu, Gpus, find_gpus
+from .models import read_config, weight_bytes
 from .settings import DEFAULTS, ServerSettings
+from .sglang_machine import compiler_problems, install_problems
+from .sglang_model import ModelNeeds
+
+_OLDEST_GPU = (7, 5)
 
 
 def preflight(model: str, settings: ServerSettings = DEFAULTS) -> None:
@@ -26,7 +31,7 @@ def check(model: str, settings: ServerSettings) -> Literal["sglang", "local"]:
             f"SGLang does not serve encoder-decoder models such as {model}. Use the local engine."
         )
     else:
-        _check_gpus(settings)
+        _check_sglang(model, settings)
     return engine
 
 
@@ -62,24 +67,56 @@ def _check_local_extra() -> None:
         )
 
 
-def _check_gpus(settings: ServerSettings) -> None:
+def _check_sglang(model: str, settings: ServerSettings) -> None:
+    # With data-parallel attention the copies share the tensor-parallel GPUs.
+    shared = "--enable-dp-attention" in settings.flags
+    ModelNeeds.read(model, settings.revision).check_split(1 if shared else settings.tp_size)
     cuda = sglang_env.cuda_major(settings)
     if cuda is None or settings.flag("--device") not in (None, "cuda"):
         return
     gpus = find_gpus()
     if gpus is None:
         raise ServeError("SGLang needs an NVIDIA driver, and this machine has none. Use the local engine.")
+    # All at once, since each remedy may mean a wait for whoever runs the machine.
+    problems = [*_gpu_problems(gpus, cuda, settings, 1 if shared else settings.dp_size)]
+    if sglang_env.is_to_be_installed(settings):
+        problems += install_problems(sglang_env.environment(settings))
+    problems += compiler_problems(cuda)
+    if problems:
+        listed = "".join(f"- {problem}\n" for problem in problems)
+        raise ServeError(f"SGLang cannot run here yet.\n{listed}The local engine needs none of this.")
+    _check_memory(model, settings, gpus.devices[0])
+
+
+def _gpu_problems(gpus: Gpus, cuda: int, settings: ServerSettings, copies: int) -> Iterator[str]:
     if gpus.cuda_major < cuda:
-        raise ServeError(
-            f"SGLang needs CUDA {cuda}, and the NVIDIA driver stops at CUDA {gpus.cuda_major}. Update the"
-            " driver, point SLOTBENCH_SGLANG_ENV to an SGLang built for it, or use the local engine."
+        yield (
+            f"It needs CUDA {cuda}, and the NVIDIA driver stops at CUDA {gpus.cuda_major}. Update the"
+            " driver, or point SLOTBENCH_SGLANG_ENV to an SGLang built for it."
         )
-    # With data-parallel attention the copies share the tensor-parallel GPUs.
-    copies = 1 if "--enable-dp-attention" in settings.flags else settings.dp_size
     if gpus.count < (needed := settings.tp_size * copies * (settings.replicas or 1)):
         in_replicas = f" in {settings.replicas} replicas" if settings.replicas else ""
-        raise ServeError(
+        yield (
             f"Too few GPUs: tp_size {settings.tp_size} and dp_size {settings.dp_size}{in_replicas}"
-            f" take {needed}, and the driver shows {gpus.count}."
-            " Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+            f" take {needed}, and the driver shows {gpus.count}. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+        )
+    if old := next((gpu for gpu in gpus.devices[:needed] if gpu.capability < _OLDEST_GPU), None):
+        yield (
+            f"It needs compute capability {_OLDEST_GPU[0]}.{_OLDEST_GPU[1]}, and the {old.name} has"
+            f" {old.capability[0]}.{old.capability[1]}. Choose a newer GPU with CUDA_VISIBLE_DEVICES."
+        )
+
+
+def _check_memory(model: str, settings: ServerSettings, gpu: Gpu) -> None:
+    """Refuses only what cannot fit. Flags may quantize, offload or spread the weights, so they pass."""
+    if settings.flags or not (size := weight_bytes(model, settings.revision)):
+        return
+    config = read_config(model, settings.revision)
+    if "float32" in (config.get("dtype"), config.get("torch_dtype")):
+        size //= 2  # SGLang loads them in half precision
+    if size > gpu.memory * settings.tp_size:
+        raise ServeError(
+            f"The weights of {model} take {size / 2**30:.0f} GiB, and tp_size {settings.tp_size} of the"
+            f" {gpu.name} holds {gpu.memory * settings.tp_size / 2**30:.0f} GiB. Raise tp_size, or choose a"
+            " smaller or quantized model."
         )

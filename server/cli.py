@@ -19,6 +19,7 @@ from .registry import listed, publish, running_servers
 from .replicas import replica_settings
 from .router import router_command
 from .settings import DEFAULTS, KEY_VARIABLE, Engine, GrammarBackend, ServerSettings
+from .sglang_model import ModelNeeds
 
 _COUNT = click.IntRange(min=1)
 
@@ -80,9 +81,18 @@ def _commands(model: str, settings: ServerSettings, join: str | None, *, keyed: 
         engines = replica_settings(engine, settings if join else replace(settings, host=DEFAULTS.host))
     if settings.replicas and not join:
         yield router_command(settings)
+    needs = _needs_if_known(model, settings) if engine == "sglang" else None
     for own, variables in engines:
-        command = sglang_command(model, own, keyed=keyed) if engine == "sglang" else local_command(model, own)
+        command = sglang_command(model, own, needs, keyed=keyed) if needs else local_command(model, own)
         yield [*(f"{name}={value}" for name, value in variables.items()), *command]
+
+
+def _needs_if_known(model: str, settings: ServerSettings) -> ModelNeeds:
+    try:
+        return ModelNeeds.read(model, settings.revision)
+    except ServeError as error:
+        click.echo(f"Warning: the flags that depend on the model are left out. {error}", err=True)
+        return ModelNeeds({}, "")
 
 
 def _work_until_stopped(model: str, settings: ServerSettings, api_key: str | None, join: str) -> None:

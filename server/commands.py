@@ -3,7 +3,9 @@
 import sys
 
 from . import sglang_env
+from .mended import mended_folder, needs_mending
 from .settings import KEY_VARIABLE, ServerSettings
+from .sglang_model import ModelNeeds
 
 # SGLang takes a key only as an argument. Added inside the process, it stays out of `ps`.
 _SGLANG_WITH_KEY = (
@@ -19,15 +21,23 @@ def local_command(model: str, settings: ServerSettings) -> list[str]:
 
 
 def sglang_command(
-    model: str, settings: ServerSettings, *, keyed: bool = False, weights: str | None = None
+    model: str,
+    settings: ServerSettings,
+    needs: ModelNeeds,
+    *,
+    keyed: bool = False,
+    weights: str | None = None,
 ) -> list[str]:
     programs = sglang_env.environment(settings) / "bin"
     program = (
         [str(programs / "python"), "-P", "-c", _SGLANG_WITH_KEY] if keyed else [str(programs / "sglang")]
     )
+    mended = needs_mending(needs.config)
     options = {
-        "--model-path": model,
+        "--model-path": mended_folder(model, settings.revision) if mended else model,
+        "--served-model-name": model if mended else None,
         **_common_options(settings),
+        **needs.options(settings),
         "--weight-version": weights,
         "--tp-size": settings.tp_size,
         "--dp-size": settings.dp_size,
@@ -39,7 +49,8 @@ def sglang_command(
         # Not a line a request.
         "--log-level-http": "warning",
     }
-    return [*program, "serve", *_words(options), "--enable-cache-report", "--enable-metrics", *settings.flags]
+    switches = ["--enable-cache-report", "--enable-metrics"]
+    return [*program, "serve", *_words(options), *switches, *needs.flags(settings)]
 
 
 def _common_options(settings: ServerSettings) -> dict[str, object]:

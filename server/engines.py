@@ -12,8 +12,10 @@ from . import sglang_env
 from .address import is_healthy
 from .commands import local_command, sglang_command
 from .errors import ServeError
+from .mended import mend, needs_mending
 from .process import Supervised, supervised
 from .settings import KEY_VARIABLE, ServerSettings
+from .sglang_model import ModelNeeds
 from .weights import weight_version
 
 _POLL_SECONDS = 0.1
@@ -46,8 +48,11 @@ class Launcher:
         if engine == "local":
             return self.start(local_command(model, settings), variables)
         sglang_env.set_up(settings)
+        needs = ModelNeeds.read(model, settings.revision)
+        if needs_mending(needs.config):
+            mend(model, settings.revision)
         weights = weight_version(model, settings.revision)
-        command = sglang_command(model, settings, keyed=bool(self.api_key), weights=weights)
+        command = sglang_command(model, settings, needs, keyed=bool(self.api_key), weights=weights)
         # SGLang compiles kernels with the ninja of its environment.
         programs = sglang_env.environment(settings) / "bin"
         return self.start(

@@ -7,14 +7,19 @@ from pathlib import Path
 from .errors import ServeError
 from .process import supervised
 
+_FINISHED = "installed"
+
+
+def is_installed(folder: Path) -> bool:
+    return (folder / _FINISHED).exists()
+
 
 def install_once(folder: Path, requirement: str, name: str, size: str) -> None:
     """An interrupted install starts again."""
     from filelock import FileLock
 
-    finished = folder / "installed"
     with FileLock(f"{folder}.lock"):
-        if finished.exists():
+        if is_installed(folder):
             return
         print(f"Installing {name} into {folder}. This takes {size}, once.", file=sys.stderr)
         for command in (
@@ -24,4 +29,4 @@ def install_once(folder: Path, requirement: str, name: str, size: str) -> None:
             with supervised(command, os.environ, echo=True) as step:
                 if step.wait() != 0:
                     raise ServeError(f"Installing {name} failed:\n{step.tail()}", exit_code=1)
-        finished.touch()
+        (folder / _FINISHED).touch()

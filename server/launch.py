@@ -13,6 +13,7 @@ from .errors import ServeError
 from .registry import RunningServer, source_of
 from .replicas import run_replicas
 from .settings import DEFAULTS, ServerSettings
+from .sglang_model import ModelNeeds
 
 
 @contextmanager
@@ -48,6 +49,9 @@ def run_server(
     engine = check(model, settings)
     if launcher.echo:
         print(f"Starting {model} on the {engine} engine.", file=sys.stderr)
+    if engine == "sglang":
+        for warning in ModelNeeds.read(model, settings.revision).warnings(settings):
+            print(f"Warning: {warning}", file=sys.stderr)
     if settings.replicas or join:
         with run_replicas(engine, model, settings, launcher, join) as wait:
             yield wait

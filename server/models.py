@@ -1,4 +1,4 @@
-"""Whether a model can be had, found out without downloading its weights."""
+"""Whether a model can be had, and what it is like, found out without downloading its weights."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,39 @@ from .errors import ServeError
 def read_config(model: str, revision: str | None) -> dict[str, Any]:
     """The model's config.json, once it is plain that the weights are at hand or can be fetched."""
     path = _folder_config(Path(model)) if Path(model).is_dir() else _hub_config(model, revision)
+    return _read_json(path)
+
+
+def read_chat_template(model: str, revision: str | None) -> str:
+    """Empty for a model without one."""
+    if path := _optional_file(model, "chat_template.jinja", revision):
+        return path.read_text("utf-8", errors="replace")
+    path = _optional_file(model, "tokenizer_config.json", revision)
+    template = _read_json(path).get("chat_template") if path else None
+    if isinstance(template, list):
+        template = {each["name"]: each["template"] for each in template}.get("default")
+    return str(template or "")
+
+
+def weight_bytes(model: str, revision: str | None) -> int | None:
+    """As stored. None for a model in one file: the large ones are in several, which have an index."""
+    path = _optional_file(model, "model.safetensors.index.json", revision)
+    return _read_json(path).get("metadata", {}).get("total_size") if path else None
+
+
+def _optional_file(model: str, name: str, revision: str | None) -> Path | None:
+    if Path(model).is_dir():
+        return path if (path := Path(model, name)).is_file() else None
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(model, name, revision=revision))
+    except (errors.EntryNotFoundError, errors.HfHubHTTPError):
+        # A cached model must serve offline, or without its token, where the hub cannot say "no such file".
+        return None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError) as error:

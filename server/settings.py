@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -13,6 +14,8 @@ Engine = Literal["auto", "sglang", "local"]
 GrammarBackend = Literal["xgrammar", "outlines", "llguidance"]
 
 KEY_VARIABLE = "SLOTBENCH_API_KEY"
+TEMPLATE_DATE = datetime(2024, 7, 26)
+"""What a chat template is told that today is, so that runs repeat. Llama 3.1's has this date written in."""
 
 
 @dataclass(frozen=True)

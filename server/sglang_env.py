@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from .environments import install_once
+from .environments import install_once, is_installed
 from .errors import ServeError
 from .settings import ServerSettings, home
 
@@ -34,6 +34,10 @@ def cuda_major(settings: ServerSettings) -> int | None:
     except (OSError, subprocess.CalledProcessError):
         raise ServeError(f"{folder} is not a Python environment with SGLang and torch in it.") from None
     return int(found) if found else None
+
+
+def is_to_be_installed(settings: ServerSettings) -> bool:
+    return not (_users_environment(settings) or is_installed(environment(settings)))
 
 
 def set_up(settings: ServerSettings) -> None:

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -12,6 +13,8 @@ from hypothesis import settings
 
 # Tests run side by side, where torch's threads must not spin while they wait.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+# A shell starts a background job deaf to Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 SLOWEST_FILES = ("test_real_servers.py", "test_faults.py", "test_finetune.py")

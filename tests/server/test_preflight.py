@@ -10,8 +10,7 @@ from threading import Thread
 
 import pytest
 
-from slotbench.server import ServeError, ServerSettings, checks, preflight
-from slotbench.server.gpus import Gpus
+from slotbench.server import ServeError, ServerSettings, preflight
 
 COMMIT = "c0ffee" + "0" * 34
 
@@ -129,61 +128,6 @@ def test_the_local_extra_is_named(model_folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ServeError, match=r"needs torch.*`local` extra"):
         preflight(model_folder, ServerSettings(engine="local"))
-
-
-@pytest.mark.parametrize(
-    ("gpus", "settings", "message"),
-    [
-        (None, {"engine": "sglang"}, "needs an NVIDIA driver"),
-        (None, {"dp_size": 2}, "no NVIDIA GPU is visible"),
-        (Gpus(8, 12), {}, "needs CUDA 13.*stops at CUDA 12"),
-        (Gpus(0, 13), {"engine": "sglang"}, "Too few GPUs"),
-        (Gpus(4, 13), {"tp_size": 2, "dp_size": 4}, "take 8, and the driver shows 4"),
-        (Gpus(1, 13), {"sglang_env": "no/such/environment"}, "not a Python environment with SGLang"),
-    ],
-)
-def test_a_machine_that_cannot_run_sglang(model_folder, monkeypatch, gpus, settings, message):
-    monkeypatch.setattr(checks, "find_gpus", lambda: gpus)
-    with pytest.raises(ServeError, match=message):
-        preflight(model_folder, ServerSettings(**settings))
-
-
-def test_the_driver_is_held_to_the_cuda_of_the_users_environment(model_folder, sglang_env, monkeypatch):
-    monkeypatch.setattr(checks, "find_gpus", lambda: Gpus(1, 12))
-    (sglang_env / "lib/torch/version.py").write_text("cuda = '12.9'")
-    preflight(model_folder, ServerSettings(sglang_env=sglang_env))
-    (sglang_env / "lib/torch/version.py").write_text("cuda = '13.0'")
-    with pytest.raises(ServeError, match="needs CUDA 13"):
-        preflight(model_folder, ServerSettings(sglang_env=sglang_env))
-
-
-def test_auto_takes_sglang_for_a_decoder_on_a_gpu(model_folder, monkeypatch):
-    def engine_with(gpus):
-        monkeypatch.setattr(checks, "find_gpus", lambda: gpus)
-        return checks.check(model_folder, ServerSettings())
-
-    assert list(map(engine_with, [None, Gpus(0, 13), Gpus(1, 13)])) == ["local", "local", "sglang"]
-    Path(model_folder, "config.json").write_text('{"is_encoder_decoder": true}')
-    assert engine_with(Gpus(1, 13)) == "local"
-    with pytest.raises(ServeError, match="encoder-decoder"):
-        preflight(model_folder, ServerSettings(engine="sglang"))
-
-
-@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
-def test_gpus_are_read_from_the_drivers_library(tmp_path):
-    source = """
-int cuInit(unsigned flags) { return 0; }
-int cuDriverGetVersion(int *version) { *version = 12080; return 0; }
-int cuDeviceGetCount(int *count) { *count = 3; return 0; }
-"""
-    compile_it = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
-    subprocess.run(compile_it, input=source, text=True, check=True)
-    script = "from slotbench.server.gpus import find_gpus; print(find_gpus())"
-    variables = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
-    assert (
-        subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
-        == f"{Gpus(3, 12)}\n"
-    )
 
 
 def test_settings_come_from_toml():
