@@ -1,8 +1,10 @@
 """Predictions in; scores, intervals, selection and the report out. Nothing here uses the network."""
 
+from .analyse import analyse
+from .checks.regression import Check, Regression, check_regression
 from .counts import Metric
 from .matching import Match
-from .report import Report, analyse
+from .report import Report
 from .results import Results
 from .scoring import Score, score_mentions
 from .selection import Candidate, Selection, Strategy
@@ -11,8 +13,10 @@ from .tables.table import Table
 
 __all__ = [
     "Candidate",
+    "Check",
     "Match",
     "Metric",
+    "Regression",
     "Report",
     "Results",
     "Score",
@@ -20,6 +24,7 @@ __all__ = [
     "Strategy",
     "Table",
     "analyse",
+    "check_regression",
     "score_mentions",
     "spread_tables",
 ]

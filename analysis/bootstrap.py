@@ -33,6 +33,15 @@ class Estimate:
         sentences = min(self.sentences, other.sentences)
         return Estimate(self.value - other.value, self.draws - other.draws, sentences)
 
+    def __neg__(self) -> "Estimate":
+        return Estimate(0 - self.value, 0 - self.draws, self.sentences)
+
+    @classmethod
+    def mean(cls, estimates: Sequence["Estimate"]) -> "Estimate":
+        """Of estimates on the same sentences."""
+        draws = np.mean([each.draws for each in estimates], axis=0)
+        return cls(sum(each.value for each in estimates) / len(estimates), draws, estimates[0].sentences)
+
     def interval(self, confidence: float = CONFIDENCE) -> Interval:
         low, high = np.quantile(self.draws, [(1 - confidence) / 2, (1 + confidence) / 2])
         return float(low), float(high)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from .bootstrap import Estimate
+from .confidence import auroc, precision_by_coverage, rated
 from .counts import METRICS, Ints, Metric, Tally, f1, percent
 from .matching import (
     MENTION_ERRORS,
@@ -21,26 +22,33 @@ from .matching import (
     mark_invalid,
     to_tally,
 )
+from .recall import mark_nested, recall_by_kind
+from .replies import REPLY_ERRORS, TOKEN_COLUMNS, reply_statistics, tokens
 from .results import CELLS, Results
 
-REPLY_ERRORS = ("invalid_syntax", "cut_off", "rejected")
 ERRORS = REPLY_ERRORS + MENTION_ERRORS
-TOKEN_COLUMNS = ("prompt_tokens", "cached_tokens", "completion_tokens")
 
 SCORED_CELLS = pl.Schema(
     {
         **{name: dtype for name, dtype in CELLS.items() if name not in ("labels", "prices")},
         **dict.fromkeys(["sentences", "failed", "truncated", "rejected", "in_train"], pl.Int64()),
         "complete": pl.Boolean(),
+        # It has the training data that the verdicts are on: the first draw of the largest sample.
+        "main": pl.Boolean(),
         # The winner of a model's verdict.
         "best": pl.Boolean(),
         **dict.fromkeys(["valid_rate", "truncated_rate", "precision", "recall"], pl.Float64()),
         # The share of predicted mentions that the model decided, not the guide. Null without a model.
         "model_share": pl.Float64(),
+        "sent_share": pl.Float64(),
         **{f"{metric}_f1": pl.Float64() for metric in METRICS},
         **{f"{metric}_ci": pl.List(pl.Float64) for metric in METRICS},
         **{f"cleaned_{metric}_f1": pl.Float64() for metric in METRICS},
+        **{f"strict_{metric}_f1": pl.Float64() for metric in METRICS},
         "unseen_micro_f1": pl.Float64(),
+        **dict.fromkeys(["seen_values", "new_values"], pl.Int64()),
+        **dict.fromkeys(["seen_value_recall", "new_value_recall"], pl.Float64()),
+        **dict.fromkeys(["nested_recall", "recall_ceiling", "confidence_auroc"], pl.Float64()),
         **dict.fromkeys(TOKEN_COLUMNS, pl.Int64()),
         "tokens_per_sentence": pl.Float64(),
         "seconds_per_sentence": pl.Float64(),
@@ -62,7 +70,7 @@ class Split:
 
     @classmethod
     def of(cls, sentences: pl.DataFrame, match: Match) -> "Split":
-        gold = flatten(sentences, "gold", match)
+        gold = mark_nested(flatten(sentences, "gold", match))
         return cls(gold, label_numbers(gold), sentences.filter("in_train")["sentence"].to_numpy(), match)
 
 
@@ -84,10 +92,8 @@ class Cell:
         return to_tally(counts, self.predictions["sentence"].to_numpy(), self.split.labels)
 
     def tokens_per_sentence(self) -> float | None:
-        tokens: float | None = self.predictions.select(
-            (pl.col("prompt_tokens") + pl.col("completion_tokens")).mean()
-        ).item()
-        return tokens
+        mean: float | None = self.predictions.select(tokens().mean()).item()
+        return mean
 
 
 def cells_by_split(results: Results, match: Match = "pairs") -> Iterator[list[Cell]]:
@@ -103,23 +109,50 @@ def cells_by_split(results: Results, match: Match = "pairs") -> Iterator[list[Ce
         ]
 
 
-def measure(cell: Cell, drop_invalid: bool) -> tuple[Tally, dict[str, Any], pl.DataFrame]:
-    """A cell's counts, its row of SCORED_CELLS but for what the bootstrap adds, and its scores by label."""
+@dataclass(frozen=True)
+class Measured:
+    tally: Tally
+    row: dict[str, Any]
+    """Of SCORED_CELLS, but for what the bootstrap and the verdict add."""
+    labels: pl.DataFrame
+    confidence: list[tuple[str, float, float, float]]
+
+
+def measure(cell: Cell, drop_invalid: bool) -> Measured:
     matched = cell.match(drop_invalid)
     counts = matched.counts()
     tally = cell.tally(counts)
-    row = {**cell.about, **_reply_statistics(cell)}
+    row = {**cell.about, **reply_statistics(cell.predictions, cell.about["prices"])}
     row["errors"] |= matched.error_counts()
-    if len(tally):
-        correct, predicted, gold = tally.counts.sum(axis=0)
-        row |= {"precision": float(percent(correct, predicted)), "recall": float(percent(correct, gold))}
-        valid = Matched(matched.predicted.filter(pl.col("invalid").is_null()), matched.gold)
-        cleaned = cell.tally(valid.counts())
-        row |= {f"cleaned_{metric}_f1": float(f1([cleaned], metric)[0]) for metric in METRICS}
+    failed = max(0, row["planned"] - len(tally))
     unseen = tally.on(np.setdiff1d(tally.sentences, cell.split.in_train))
-    row["in_train"] = len(tally) - len(unseen)
-    row["unseen_micro_f1"] = float(f1([unseen], "micro")[0]) if len(unseen) else None
-    return tally, row, label_scores(counts, _known_labels(cell))
+    row |= {"failed": failed, "complete": not failed, "in_train": len(tally) - len(unseen)}
+    row |= recall_by_kind(matched.gold, cell.predictions, row["nests"])
+    if row["model"] is None or not len(tally):
+        row |= {"model_share": None, "sent_share": None}
+    if len(unseen):
+        row["unseen_micro_f1"] = float(f1([unseen], "micro")[0])
+    if len(tally):
+        row |= _other_scores(cell, matched, tally)
+    mentions = rated(matched.predicted)
+    row["confidence_auroc"] = auroc(mentions)
+    labels = label_scores(counts, _known_labels(cell)).select(pl.lit(row["id"]).alias("cell"), pl.all())
+    return Measured(tally, row, labels, precision_by_coverage(row["id"], mentions))
+
+
+def _other_scores(cell: Cell, matched: Matched, tally: Tally) -> dict[str, float]:
+    correct, predicted, gold = tally.counts.sum(axis=0)
+    valid = Matched(matched.predicted.filter(pl.col("invalid").is_null()), matched.gold)
+    variants = {"cleaned": cell.tally(valid.counts())}
+    # What a guide settled owes nothing to the reply, and cannot be told from what does.
+    if cell.about["model"] and not cell.predictions["settled"].count():
+        invalid = cell.predictions["sentence"].filter(~cell.predictions["valid"])
+        variants["strict"] = tally.without_predictions(invalid.to_numpy())
+    return {"precision": float(percent(correct, predicted)), "recall": float(percent(correct, gold))} | {
+        f"{name}_{metric}_f1": float(f1([variant], metric)[0])
+        for name, variant in variants.items()
+        for metric in METRICS
+    }
 
 
 def score_columns(estimates: Mapping[Metric, Estimate]) -> dict[str, Any]:
@@ -134,46 +167,3 @@ def _known_labels(cell: Cell) -> pl.DataFrame:
         allowed.with_columns(label_key=caseless(pl.col("label"))),
     ]
     return pl.concat(spellings).unique("label_key", keep="first")
-
-
-def reply_errors() -> dict[str, pl.Expr]:
-    """Whether a row of predictions has each of REPLY_ERRORS."""
-    # A reply that was cut off is rarely valid, and is counted once, by that cause.
-    invalid = ~pl.any_horizontal("valid", "truncated", "rejected")
-    return dict(zip(REPLY_ERRORS, [invalid, pl.col("truncated"), pl.col("rejected")], strict=True))
-
-
-def replied() -> pl.Expr:
-    """Whether a row of predictions has a reply, so that its syntax can be judged."""
-    needed_no_request = pl.col("settled").is_not_null() & pl.col("prompt_tokens").eq_missing(0)
-    return ~pl.col("rejected") & ~needed_no_request
-
-
-def _reply_statistics(cell: Cell) -> dict[str, Any]:
-    mentions = pl.col("mentions").list.len()
-    # What a guide settled is lost with the rest where the request was rejected.
-    settled = pl.min_horizontal(pl.col("settled").fill_null(0), mentions)
-    row = cell.predictions.select(
-        pl.col("truncated", "rejected").sum(),
-        *(
-            pl.when(pl.col(name).count() > 0).then(pl.col(name).cast(pl.Int64).sum())
-            for name in TOKEN_COLUMNS
-        ),
-        sentences=pl.len(),
-        valid_rate=pl.col("valid").filter(replied()).mean(),
-        truncated_rate=pl.col("truncated").filter(replied()).mean(),
-        model_share=1 - settled.sum() / mentions.sum().clip(1),
-        seconds_per_sentence=pl.col("seconds").cast(pl.Float64).mean(),
-        errors=pl.struct(found.sum().alias(kind) for kind, found in reply_errors().items()),
-    ).row(0, named=True)
-    if cell.about["model"] is None or not row["sentences"]:
-        row["model_share"] = None
-    if prompt := row["prompt_tokens"]:
-        cached = row["cached_tokens"] or 0
-        row["cached_share"] = cached / prompt
-        if prices := cell.about["prices"]:
-            row["cost"] = (
-                float(np.dot(prices, [prompt - cached, cached, row["completion_tokens"] or 0])) / 1e6
-            )
-    failed = max(0, cell.about["planned"] - row["sentences"])
-    return row | {"failed": failed, "complete": not failed, "tokens_per_sentence": cell.tokens_per_sentence()}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Literal
 
 from .comparisons import Scored, best_of, compare, family
 from .counts import Metric
@@ -20,6 +21,7 @@ class Verdict:
     """None between models, and where no system has one."""
     winner: str | None
     text: str
+    topic: Literal["winner", "curve", "effects"] = "winner"
 
 
 def contests(rows: Sequence[Row]) -> dict[str | None, list[Row]]:

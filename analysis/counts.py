@@ -36,6 +36,18 @@ class Tally:
         by_label = self.by_label[np.isin(self.by_label[:, 0], sentences)]
         return Tally(self.sentences[kept], self.counts[kept], by_label)
 
+    def without_predictions(self, sentences: Ints) -> "Tally":
+        """As if nothing had been predicted for these."""
+        counts, by_label = self.counts.copy(), self.by_label.copy()
+        counts[np.isin(self.sentences, sentences), :2] = 0
+        by_label[np.isin(by_label[:, 0], sentences), 2:4] = 0
+        return Tally(self.sentences, counts, by_label)
+
+
+def check_metric(metric: Metric) -> None:
+    if metric not in METRICS:
+        raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(METRICS)}")
+
 
 def on_shared(tallies: Sequence[Tally]) -> list[Tally]:
     """The tallies, cut to the sentences that all of them have."""

@@ -9,12 +9,14 @@ import polars as pl
 from .contests import Verdict
 from .counts import Metric, Tally
 from .matching import Match
+from .notes import notes_on
 from .results import Results
 from .selection import Selection
-from .tables.details import costs_table, decoding_table, details_table, errors_table, signatures_table
+from .tables import details, tradeoffs
 from .tables.dev import dev_tables
 from .tables.formats import format_tables
-from .tables.summary import comparisons_table, scores_table, selection_table
+from .tables.grids import curves_table, effects_table, stability_table
+from .tables.summary import MOST_PAIRS, comparisons_table, scores_table, selection_table
 from .tables.table import Table
 
 
@@ -24,6 +26,14 @@ class Findings:
     floors: pl.DataFrame
     comparisons: pl.DataFrame
     labels: pl.DataFrame
+    curves: pl.DataFrame
+    """Each recipe's mean and spread over draws, at each size of train."""
+    effects: pl.DataFrame
+    """Every two values of each setting, with the others held equal."""
+    format_stability: pl.DataFrame
+    confidence: pl.DataFrame
+    """Each cell's precision and coverage, by the least confidence kept."""
+    suspect_gold: pl.DataFrame
     selections: tuple[Selection, ...]
     metric: Metric
     seed: int
@@ -39,28 +49,49 @@ class Findings:
 
     @property
     def verdicts(self) -> list[str]:
-        """For each corpus and split, a sentence for each model, after one that compares them."""
+        """For each corpus and split, a sentence for each model, after one that compares them.
+
+        Those on learning curves and on the effects of settings come last.
+        """
         return [verdict.text for verdict in self._verdicts]
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
-        return self._results.notes
+        own = notes_on(pl.concat([self.cells, self.floors]), self._results.predictions)
+        return (*self._results.notes, *own)
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        everything = pl.concat([self.cells, self.floors])
-        tables = {
-            "scores": scores_table(self.cells, self.floors, self.metric),
-            "comparisons": comparisons_table(self.comparisons, everything, self.metric),
+        everything, f1 = pl.concat([self.cells, self.floors]), f"{self.metric}_f1"
+        cells, baselines, main = (each.filter("main") for each in (self.cells, self.floors, everything))
+        if_any = {
+            "curves": curves_table(self.curves, self.complete),
+            "effects": effects_table(self.effects, self.complete),
+            "format_stability": stability_table(self.format_stability, self.complete),
+            "decoding": tradeoffs.decoding_table(cells, self.comparisons, self._results.predictions),
+            "guidance": tradeoffs.guidance_table(main, self.comparisons, f1),
+            "leniency": tradeoffs.leniency_table(cells, f1),
+            "confidence": tradeoffs.confidence_table(main, self.confidence),
+            "suspect_gold": details.suspect_gold_table(self.suspect_gold),
+        }
+        return {
+            "scores": scores_table(cells, baselines, self.metric, len(main) < len(everything)),
+            "comparisons": comparisons_table(self.comparisons, main, self.metric),
             **({"selection": selection_table(self.selections)} if self.selections else {}),
-            **format_tables(self.cells, self.floors, self.comparisons, f"{self.metric}_f1"),
-            **dev_tables(self.cells, self.floors, self._tallies, self.metric, self.seed),
+            **format_tables(self.cells, self.floors, self.comparisons, f1),
+            **dev_tables(cells, baselines, self._tallies, self.metric, self.seed),
+            **{name: table for name, table in if_any.items() if len(table.frame)},
+            "details": details.details_table(everything),
+            "costs": details.costs_table(everything),
+            "errors": details.errors_table(everything),
+            "signatures": details.signatures_table(everything),
         }
-        if len((decoding := decoding_table(self.cells, self.comparisons, self._results.predictions)).frame):
-            tables["decoding"] = decoding
-        return tables | {
-            "details": details_table(everything),
-            "costs": costs_table(self.cells),
-            "errors": errors_table(everything),
-            "signatures": signatures_table(everything),
-        }
+
+    @property
+    def main_tables(self) -> list[Table]:
+        """The few tables to show where there is little room."""
+        names = ["scores"]
+        names += ["comparisons"] * (0 < len(self.tables["comparisons"].frame) <= MOST_PAIRS)
+        names += ["selection", "curves"]
+        names += ["effects"] * any(verdict.topic == "effects" for verdict in self._verdicts)
+        return [self.tables[name] for name in names if name in self.tables]

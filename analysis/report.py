@@ -1,32 +1,16 @@
-"""From stored predictions to everything that is said about them."""
+"""An analysis as files, JSON, a page or a notebook's output."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from .bootstrap import CONFIDENCE, RESAMPLES, estimate
-from .cells import SCORED_CELLS, cells_by_split, measure, score_columns
-from .comparisons import COMPARISONS, Scored
-from .contests import Verdict, judge
-from .counts import METRICS, Metric, Tally
 from .findings import Findings
-from .matching import Match, check_match
-from .results import Results
-from .selection import Selection
-from .settings import Row
 from .tables.export import EXPORT_FORMATS, export
-
-LABELS = pl.Schema(
-    {
-        **dict.fromkeys(["cell", "label"], pl.String()),
-        **dict.fromkeys(["gold", "predicted", "correct"], pl.Int32()),
-        **dict.fromkeys(["precision", "recall", "f1"], pl.Float64()),
-    }
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +23,7 @@ class Report(Findings):
             "all_cells": pl.concat([self.cells, self.floors]),
             "all_comparisons": self.comparisons,
             "all_labels": self.labels,
-        }
+        } | {f"all_{name}": frame for name, frame in self._further().items() if len(frame)}
         return export(self.tables, frames, Path(folder), formats)
 
     def write_html(self, path: str | Path) -> None:
@@ -73,74 +57,18 @@ class Report(Findings):
             "cells": with_labels(self.cells),
             "floors": with_labels(self.floors),
             "comparisons": self.comparisons.to_dicts(),
+            **{name: frame.to_dicts() for name, frame in self._further().items()},
             **({"selected": selected} if selected else {}),
         }
 
+    def _repr_html_(self) -> str:
+        """For a notebook. The page would put megabytes of sentences into it."""
+        verdicts = [f"<p><strong>{escape(text)}</strong></p>" for text in self.verdicts]
+        notes = [f"<p>{escape(text)}</p>" for text in self.notes]
+        parts = [*verdicts, *(table._repr_html_() for table in self.main_tables), *notes]
+        # Those classes keep MathJax from reading a label with dollar signs as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
-def analyse(
-    results: Results,
-    *,
-    metric: Metric = "micro",
-    seed: int = 0,
-    selections: Sequence[Selection] = (),
-    drop_invalid: bool = False,
-    match: Match = "pairs",
-) -> Report:
-    """Score every cell, and compare those of the same corpus and split on `metric`.
-
-    With `drop_invalid`, pairs with an unknown label or a value that is not in the sentence are
-    dropped before anything is scored. With `match="offsets"`, a span must also be in the right place.
-    """
-    if metric not in METRICS:
-        raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(METRICS)}")
-    check_match(match)
-    scoring = (
-        f"match:{'pairs-caseless' if match == 'pairs' else match}"
-        f"|invalid:{'dropped' if drop_invalid else 'wrong'}"
-        f"|bootstrap:{RESAMPLES},{CONFIDENCE:.0%},seed={seed}"
-    )
-    rows: list[Row] = []
-    tallies: dict[str, Tally] = {}
-    labels = [pl.DataFrame(schema=LABELS)]
-    comparisons: list[Row] = []
-    verdicts: list[Verdict] = []
-    alike = [each for each in selections if (each.metric, each.match) == (metric, match)]
-    for cells in cells_by_split(results, match):
-        here = []
-        for cell in cells:
-            name = cell.about["id"]
-            tallies[name], row, by_label = measure(cell, drop_invalid)
-            here.append(row | {"signature": "|".join(filter(None, [row["signature"], scoring]))})
-            labels.append(by_label.select(pl.lit(name).alias("cell"), pl.all()))
-        compared, said = judge(here, _with_scores(here, tallies, metric, seed), alike, metric, seed)
-        rows += [row | {"best": any(row["id"] == each.winner for each in said)} for row in here]
-        comparisons += compared
-        verdicts += said
-    frame = pl.DataFrame([{key: row.get(key) for key in SCORED_CELLS} for row in rows], SCORED_CELLS)
-    return Report(
-        cells=frame.filter(~pl.col("baseline")),
-        floors=frame.filter("baseline"),
-        comparisons=pl.DataFrame(comparisons, COMPARISONS),
-        labels=pl.concat(labels),
-        selections=tuple(selections),
-        metric=metric,
-        seed=seed,
-        drop_invalid=drop_invalid,
-        match=match,
-        _verdicts=tuple(verdicts),
-        _results=results,
-        _tallies=tallies,
-    )
-
-
-def _with_scores(
-    rows: Sequence[dict[str, Any]], tallies: Mapping[str, Tally], metric: Metric, seed: int
-) -> list[Scored]:
-    """Add scores and intervals to the rows of the cells that have predictions, and return those cells."""
-    answered = [row for row in rows if row["sentences"]]
-    estimates = estimate([tallies[row["id"]] for row in answered], METRICS, seed)
-    scored = []
-    for row, scores in zip(answered, estimates, strict=True):
-        row |= score_columns(scores)
-        scored.append(Scored(row, tallies[row["id"]], scores[metric]))
-    return scored
+    def _further(self) -> dict[str, pl.DataFrame]:
+        names = ("curves", "effects", "format_stability", "confidence", "suspect_gold")
+        return {name: getattr(self, name) for name in names}

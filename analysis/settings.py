@@ -14,7 +14,8 @@ Training = tuple[float, int]
 
 EXAMPLE_SETTINGS = {"examples", "retrieval", "shots", "per_label", "retrieval_seed"}
 _GUIDE_SETTINGS = {"guide", "guide_threshold"}
-_BASELINES_FROM_EXAMPLES = ("copy", "counts")
+COUNTING_SYSTEMS = ("copy", "counts")
+"""They only look values up among labelled sentences."""
 
 
 def settings_of(cell: Row) -> Mapping[str, str]:
@@ -39,6 +40,12 @@ def differing(a: Row, b: Row) -> list[str]:
     return ["model"] * (a["model"] != b["model"]) + names
 
 
+def held_equal(cell: Row, axis: str) -> frozenset[tuple[str, str]]:
+    """The settings that another cell must share to differ from this one in the axis alone."""
+    free = {axis} | (_GUIDE_SETTINGS if axis == "decoding" else set())
+    return frozenset(each for each in settings_of(cell).items() if each[0] not in free)
+
+
 def training_of(cell: Row) -> Training:
     return math.inf if cell["train_size"] is None else cell["train_size"], cell["repeat"] or 0
 
@@ -56,7 +63,7 @@ def stands_under(baseline: Row, cell: Row) -> bool:
         guide = settings_of(cell).get("guide", baseline["system"])
         if (cell["decoding"], guide) != (baseline["decoding"], baseline["system"]):
             return False
-    if baseline["system"] in _BASELINES_FROM_EXAMPLES and cell["model"] is not None:
+    if baseline["system"] in COUNTING_SYSTEMS and cell["model"] is not None:
         return bool(baseline["examples"] == cell["examples"])
     return _per_label(baseline) == _per_label(cell)
 

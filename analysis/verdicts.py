@@ -10,6 +10,8 @@ from .settings import Row, stands_under, training_of
 from .wording import METRIC_NAMES, counted, listing, subject
 
 _BASELINE_NAMES = {"copy": "the copy baseline", "crf": "the CRF baseline"}
+# A gap in recall between seen and new values that is worth a warning, and the values that it takes.
+_LOPSIDED, _FEW_VALUES = 30, 10
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,10 @@ def with_caveats(outcome: str, best: str, evidence: Evidence) -> str:
     clauses += _higher_baseline(winner, evidence)
     if (share := winner["model_share"]) is not None and share < 1:
         clauses.append(f"the model decided {min(share, 0.99):.0%} of its spans, and the guide the rest")
+    if min(winner.get("seen_values", 0), winner.get("new_values", 0)) >= _FEW_VALUES:
+        seen, new = winner["seen_value_recall"], winner["new_value_recall"]
+        if seen - new >= _LOPSIDED:
+            clauses.append(f"it finds {seen:.0f}% of the values seen in training, but {new:.0f}% of new ones")
     if (fewest := min([winner["sentences"], *(pair["sentences"] for _, _, pair in leads)])) < FEW_SENTENCES:
         clauses.append(f"with only {counted(fewest, 'sentence')}, the intervals are unreliable")
     return f"{'; '.join([outcome.removesuffix('.'), *clauses])}."

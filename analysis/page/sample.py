@@ -9,8 +9,9 @@ import numpy as np
 import orjson
 import polars as pl
 
-from ..cells import Cell, cells_by_split, reply_errors
+from ..cells import Cell, cells_by_split
 from ..matching import Match, among
+from ..replies import reply_errors
 from ..results import Results
 
 MOST_BYTES = 9_000_000

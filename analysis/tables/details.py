@@ -1,101 +1,87 @@
-"""Tables of what lies behind the scores: constraints, costs, errors and settings."""
+"""Tables of what lies behind the scores: recall, costs, errors and settings."""
 
 import polars as pl
 
-from ..cells import ERRORS, replied
-from .summary import NO_MODEL, interval_text, marked_incomplete, significance_text
+from ..cells import ERRORS
+from ..checks.gold import LEAST_CONFIDENCE
+from .summary import NO_MODEL, marked_incomplete
 from .table import Table
 
-_SECTIONS = ("corpus", "model")
+SECTIONS = ("corpus", "model")
 
 
-def decoding_table(cells: pl.DataFrame, comparisons: pl.DataFrame, predictions: pl.DataFrame) -> Table:
-    """Each constrained cell against the free one that is otherwise the same."""
-    pairs = comparisons.filter(kind="decoding").join(cells.filter(decoding="free").select(b="id"), on="b")
-    replies = (
-        predictions.lazy()
-        .filter(~pl.col("rejected"))
-        .select(
-            "cell",
-            "sentence",
-            valid=pl.when(replied()).then(pl.col("valid").cast(pl.Int32)),
-            tokens=pl.col("prompt_tokens") + pl.col("completion_tokens"),
-        )
+def suspect_gold_table(suspects: pl.DataFrame) -> Table:
+    frame = suspects.select(
+        pl.format("{} {}", "data", "split").alias("corpus"),
+        pl.col("sentence").alias("row"),
+        "text",
+        pl.format("{}: {}", "label", "value").alias("predicted"),
+        pl.col("gold").fill_null("(nothing)"),
+        "confidence",
     )
-    changes = (
-        pairs.lazy()
-        .select("a", "b")
-        .join(replies, left_on="a", right_on="cell")
-        .join(replies, left_on=["b", "sentence"], right_on=["cell", "sentence"], suffix="_free")
-        .group_by("a", "b")
-        .agg(
-            valid=100 * (pl.col("valid") - pl.col("valid_free")).mean(),
-            tokens=(pl.col("tokens") - pl.col("tokens_free")).mean(),
-        )
-        .collect()
-    )
-    frame = (
-        pairs.join(changes, on=["a", "b"], how="left")
-        .join(cells.select("name", a="id"), on="a")
-        .sort("data", "split", "model", "name")
-        .select(
-            pl.format("{} {}", "data", "split").alias("corpus"),
-            "model",
-            pl.col("name").alias("recipe"),
-            pl.col("delta").alias("F1"),
-            interval_text("ci").alias("95% CI"),
-            significance_text(),
-            pl.col("valid").alias("valid%"),
-            "tokens",
-        )
-    )
-    note = "Changes on shared sentences. Tokens: those of the prompt and the reply, for each sentence."
-    return Table("Constrained minus free decoding", frame, note, decimals=1, sections=_SECTIONS)
+    note = f"Every good system predicts this span, and none with a confidence under {LEAST_CONFIDENCE}."
+    return Table("Likely errors in the gold", frame, note, sections=("corpus",))
 
 
 def details_table(cells: pl.DataFrame) -> Table:
+    recalls = {
+        "seen_value_recall": "seen recall",
+        "new_value_recall": "new recall",
+        "nested_recall": "nested recall",
+    }
     frame = cells.select(
-        *_identity(),
+        *identity(),
         "precision",
         "recall",
+        *_if_known(cells, recalls),
         pl.col("in_train").alias("in train"),
         pl.col("unseen_micro_f1").alias("unseen F1"),
     )
-    note = "In train: sentences that also occur in the pool of examples. Unseen F1: micro F1 without them."
-    return Table("Precision and recall", frame, note, decimals=1, sections=_SECTIONS)
+    note = (
+        "Seen, new: gold values that the training data labels, or does not. "
+        "Nested: spans that overlap another. "
+        "In train: sentences that also occur in the pool of examples. Unseen F1: micro F1 without them."
+    )
+    return Table("Precision and recall", frame, note, decimals=1, sections=SECTIONS)
 
 
 def costs_table(cells: pl.DataFrame) -> Table:
+    cells = cells.filter(~pl.col("baseline") | pl.col("sentences_per_second").is_not_null())
     frame = cells.select(
-        *_identity(),
+        *identity(),
         pl.col("tokens_per_sentence").alias("tokens"),
         (100 * pl.col("cached_share")).alias("cached%"),
         pl.col("seconds_per_sentence").alias("latency"),
         *[1000 * pl.col("cost") / pl.col("sentences")] * bool(cells["cost"].count()),
+        *_if_known(
+            cells, {"sentences_per_second": "sentences a second", "training_seconds": "training seconds"}
+        ),
     )
     note = (
         "Tokens: those of the prompt and the reply, for each sentence. Latency: mean seconds, with the time "
         "in the server's queue. Cost, where prices were given: for 1,000 sentences."
     )
-    return Table("Tokens and cost", frame, note, sections=_SECTIONS)
+    return Table("Tokens and cost", frame, note, sections=SECTIONS)
 
 
 def errors_table(cells: pl.DataFrame) -> Table:
-    frame = cells.select(*_identity(), "sentences", *(pl.col("errors").struct[kind] for kind in ERRORS))
-    note = "The first three kinds count replies, and the rest count pairs."
-    return Table(
-        "Errors by kind", frame.rename(lambda name: name.replace("_", " ")), note, sections=_SECTIONS
-    )
+    frame = cells.select(*identity(), "sentences", *(pl.col("errors").struct[kind] for kind in ERRORS))
+    note = "The first four kinds count replies, and the rest count pairs."
+    return Table("Errors by kind", frame.rename(lambda name: name.replace("_", " ")), note, sections=SECTIONS)
 
 
 def signatures_table(cells: pl.DataFrame) -> Table:
-    frame = cells.select(*_identity(), "signature")
-    return Table("Signatures", frame, "The settings behind each score.", sections=_SECTIONS)
+    frame = cells.select(*identity(), "signature")
+    return Table("Signatures", frame, "The settings behind each score.", sections=SECTIONS)
 
 
-def _identity() -> list[pl.Expr]:
+def identity() -> list[pl.Expr]:
     return [
         pl.format("{} {}", "data", "split").alias("corpus"),
         pl.col("model").fill_null(NO_MODEL),
         marked_incomplete(pl.col("name")).alias("recipe"),
     ]
+
+
+def _if_known(cells: pl.DataFrame, headings: dict[str, str]) -> list[pl.Expr]:
+    return [pl.col(name).alias(heading) for name, heading in headings.items() if cells[name].count()]

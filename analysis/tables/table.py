@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from html import escape
 
 import polars as pl
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -12,7 +13,7 @@ from .terminal import Column, grids, plain
 
 @dataclass(frozen=True)
 class Table:
-    """`rich` prints one as it is."""
+    """`rich` prints one as it is, and a notebook shows it."""
 
     title: str
     frame: pl.DataFrame
@@ -33,6 +34,16 @@ class Table:
         if isinstance(value, float):
             return f"{value:z.{self.decimals}f}"
         return "" if value is None else str(value)
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, texts: list[str]) -> str:
+            return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"
+
+        head, body = line("th", self.frame.columns), "".join(line("td", row) for row in self.rows())
+        return (
+            f"<table><caption>{escape(self.title)}</caption><thead>{head}</thead><tbody>{body}</tbody></table>"
+            f"<p><small>{escape(self.note)}</small></p>"
+        )
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         names, figures, rows = self.frame.columns, self.figure_columns(), self.rows()

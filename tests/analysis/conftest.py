@@ -85,11 +85,6 @@ class Study:
             )
         return self
 
-    def tagger(self, name, answers, baseline=False, **about):
-        """A cell that asks no model. `name` starts with its system."""
-        about |= {"model": None, "system": name.split()[0], "baseline": baseline, "examples": None}
-        return self.cell(name, answers, **about)
-
     def system(self, name, accuracy, /, seed=0, answered=None, data="trips", split="test", **about):
         """A cell that gets each gold pair right by chance, and otherwise errs in one of several ways."""
         random = np.random.default_rng([seed, *name.encode()])
@@ -112,6 +107,28 @@ class Study:
             pl.DataFrame(self.predictions, PREDICTIONS),
             notes,
         )
+
+
+class Hundred(Study):
+    """A hundred sentences with one span each, so that a cell's F1 is the number that it gets right."""
+
+    def __init__(self):
+        super().__init__()
+        self.corpus([(f"to x{number}", [("city", f"x{number}")]) for number in range(100)])
+
+    def scoring(self, name, right, answered=range(100), **about):
+        """`right` holds the sentences that it gets right, or says how many of the first."""
+        right = range(right) if isinstance(right, int) else right
+        answers = {number: [("city", f"x{number}" if number in right else "to")] for number in answered}
+        if name.startswith(("copy", "crf", "encoder", "predictions")):
+            about = {"model": None, "system": name.split()[0], "baseline": False} | about
+        return self.cell(name, answers, **about)
+
+
+@pytest.fixture(scope="session")
+def hundred():
+    """Call it for a new study."""
+    return Hundred
 
 
 @pytest.fixture(scope="session")

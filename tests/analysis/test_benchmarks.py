@@ -37,3 +37,21 @@ def test_a_replay_chooses_on_dev_and_loses_on_test(study, monkeypatch, tmp_path)
     monkeypatch.setitem(vars(slotbench.client), "load_results", lambda folders: built.results())
     result = CliRunner().invoke(benchmark("race")["main"], ["--run", str(tmp_path), "--seeds", "3"])
     assert "| m on trips | 500 | 10% | 10.00 | 10.00 | 10.00 |" in result.output
+
+
+@pytest.fixture
+def error_rates(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return benchmark("error_rates")
+
+
+def test_the_regression_check_rarely_cries_wolf_and_catches_4_f1(error_rates):
+    false_alarms, power = (error_rates["alarm_rate"](loss, 0.8, 100, resamples=200) for loss in (0, 4))
+    assert false_alarms <= 0.05
+    assert power >= 0.8
+
+
+def test_intervals_of_effects_cover_the_truth(error_rates):
+    alone, together = error_rates["coverage"](error_rates["GRIDS"]["12 cells"], 200, 100, resamples=300)
+    assert 0.91 < alone < 0.98
+    assert together > 0.88

@@ -1,0 +1,1 @@
+"""What a grid of cells shows: learning curves, spread over draws, and the effect of each setting."""

@@ -1,0 +1,94 @@
+"""Learning curves, spread over draws, and the effect of each setting."""
+
+from itertools import product
+
+import pytest
+
+from slotbench.analysis import analyse
+
+
+@pytest.fixture(scope="module")
+def curve(hundred):
+    built = hundred()
+    for name, scores in {"kv free": (60, 62, 64), "crf": (20, 42, 84)}.items():
+        for (size, score), draw in product(zip((10, 100, None), scores, strict=True), range(2)):
+            about = {
+                "train_size": size,
+                "train_sentences": size or 1000,
+                "settings": {"train_size": str(size)},
+            }
+            built.scoring(f"{name} size={size} draw={draw}", score + 2 * draw, repeat=draw, **about)
+    return analyse(built.results())
+
+
+def test_a_curve_has_the_mean_and_spread_at_each_size(curve):
+    crf = curve.curves.filter(name="crf").select("train_sentences", "draws", "f1", "lowest", "highest")
+    assert crf.rows() == [(10, 2, 21, 20, 22), (100, 2, 43, 42, 44), (1000, 2, 85, 84, 86)]
+    assert curve.curves["deviation"].to_list() == pytest.approx([2**0.5] * 6)
+
+
+def test_a_sentence_says_where_the_lead_changes(curve):
+    # The model is 20 ahead at 100 and 20 behind at 1,000: halfway on a logarithmic axis is 316.
+    assert curve.verdicts[1] == (
+        "Learning curve on trips test: m leads up to about 320 labelled sentences, and crf from there on; "
+        "the best F1 goes from 61.0 with 10 to 85.0 with 1,000."
+    )
+
+
+def test_the_verdict_and_the_scores_are_of_one_draw_of_all_of_train(curve):
+    assert "crf size=None draw=0 wins with 84.0 micro F1" in curve.verdicts[0]
+    assert [len(table.frame) for table in curve.main_tables] == [2, 1, 6]
+    assert "over 2 draws, kv free averages 65.0 (SD 1.4)" in curve.verdicts[2]
+
+
+def grid(hundred, score, draws=1, **axes):
+    built = hundred()
+    for name, *values, draw in product(("json", "kv"), *axes.values(), range(draws)):
+        settings = dict(zip(axes, values, strict=True))
+        right = score(name, draw=draw, **settings)
+        built.scoring(f"{name} free {' '.join(values)} {draw}", right, settings=settings, repeat=draw)
+    return built
+
+
+def test_each_effect_holds_the_others_equal_and_stands_beside_redrawing(hundred):
+    def score(name, shots, template, draw):
+        return 40 + 10 * (name == "kv") + 30 * (shots == "10") + (template == "b") + 2 * draw
+
+    built = grid(hundred, score, draws=3, shots=["0", "10"], template="ab")
+    # It has no counterpart in json, so it must not count for kv.
+    report = analyse(built.scoring("kv free lone", 0, settings={"shots": "5", "template": "c"}).results())
+    effects = report.effects.select(
+        "axis", "better", "worse", "effect", "pairs", "draws_agreeing", "significant"
+    )
+    assert effects.rows() == [
+        ("shots", "10", "0", 30, 4, 3, True),
+        ("format", "kv", "json", 10, 4, 3, True),
+        ("template", "b", "a", 1, 4, 3, False),
+    ]
+    assert report.verdicts[-1] == (
+        "m on trips test: over 3 draws, kv free 10 b averages 83.0 (SD 2.0), and is best in 3 of them; "
+        "with the rest held equal, F1 changes with shots by 30.0 (10 over 0) "
+        "and format by 10.0 (kv over json); "
+        "no significant effect of template; another draw moves a score by 2.0 (SD); "
+        "kv is the best format in all 4 settings."
+    )
+
+
+def test_a_format_that_loses_in_one_setting_is_found_out(hundred):
+    def score(name, template, draw):
+        return 50 if name == "json" else {"a": 90, "b": 30, "c": 49}[template]
+
+    report = analyse(grid(hundred, score, template="abc").results())
+    assert report.format_stability.select("setting", "best_here", "lead", "significant").rows() == [
+        ("template=a", "kv", 40, True),
+        ("template=b", "json", -20, True),
+        ("template=c", "json", -1, False),
+    ]
+    assert report.verdicts[-1].endswith("best format in 1 of 3 settings, and is significantly beaten in 1.")
+
+
+def test_a_guide_belongs_to_its_decoding(hundred):
+    built = hundred().scoring("kv free", 50, settings={}).scoring("kv guided", 70, settings={"guide": "crf"})
+    report = analyse(built.results())
+    assert report.effects.select("axis", "effect").rows() == [("decoding", 20)]
+    assert (report.comparisons["kind"].item(), len(report.verdicts)) == ("decoding", 1)
