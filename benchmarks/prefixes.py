@@ -27,7 +27,8 @@ def main(corpora, model):
         target = Target(load_corpus(name), "test", 0)
         texts = [sentence.text for sentence in target.sentences]
         usual = [target.pool.examples(text, Recipe()) for text in texts]
-        for order, examples in (("nearest-last", usual), ("shared", target.shared_examples(Recipe()))):
+        shared = target.pool.in_shared_order(tuple(texts), Recipe())
+        for order, examples in (("nearest-last", usual), ("shared", [shared[text] for text in texts])):
             prompter = Prompter(
                 Recipe(shot_order=order), FORMATS["kv"], target.pool.labels, target.corpus.task
             )

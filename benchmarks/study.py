@@ -12,7 +12,7 @@ from slotbench.client import Recipe, load_corpus
 from slotbench.client.backends.messages import Reply
 from slotbench.client.runs.folder import writing
 from slotbench.client.runs.records import Cell, ModelRecord
-from slotbench.client.systems.prompted.prompts import mentions_of
+from slotbench.client.systems.answers import Answer, Exchange
 from slotbench.grammars import FORMATS, Mention
 
 SIZES = (900, 700, 3000, 3500, 3500, 14_400, 700)
@@ -27,18 +27,21 @@ def store_study(folder: Path, models: int, scale: float) -> int:
                 folder / f"corpus-{number}", number, train=100, dev=10, test=int(size * scale)
             )
             corpus = load_corpus(path)
-            checksum, gold = store.add_corpus(corpus), list(map(mentions_of, corpus.splits["test"]))
+            checksum = store.add_corpus(corpus)
+            gold = [[Mention(s.label, each.value(s)) for s in each.spans] for each in corpus.splits["test"]]
             for model, name in product(map("model-{}".format, range(models)), ("json", "kv", "xml")):
                 store.add_model(model, ModelRecord({"name": model}, None, None, {}))
                 cell = Cell(model, checksum, "test", Recipe(format=name), name, LABELS)
-                store.add_cell(cell, range(len(gold)), 0)
+                store.plan(cell, range(len(gold)), 0)
                 for row, mentions in enumerate(gold):
                     said = [
                         each if seeded.random() < 0.7 else Mention("PER", each.value[1:]) for each in mentions
                     ]
                     key = (replies := replies + 1).to_bytes(16)
-                    store.add_reply(key, Reply(FORMATS[name].render(said), "finished", 700, 100, 20, 1.0))
-                    store.point(cell, row, key)
+                    reply = Reply(FORMATS[name].render(said), "finished", 700, 100, 20, 1.0)
+                    store.add_replies(key, [reply])
+                    store.add_answers(cell, row, [Answer(0, None, exchanges=[Exchange(key, None, [reply])])])
+                store.commit()
     return replies
 
 

@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .backends.model import Model
     from .backends.usage import Prices, Usage
     from .config.files import load_recipe, load_study, load_tunings
     from .config.recipe import Recipe
-    from .config.study import Model, Study
+    from .config.study import Study
     from .config.tuning import Tuning
     from .core import Corpus, Sentence, Span
     from .corpora import ReadOptions, load_corpus, read_sentences
@@ -35,7 +36,8 @@ _MODULES = {
     "workflows.select": ("select", "select_async"),
     "core": ("Corpus", "Sentence", "Span"),
     "config.files": ("load_recipe", "load_study", "load_tunings"),
-    "config.study": ("Model", "Study"),
+    "backends.model": ("Model",),
+    "config.study": ("Study",),
     "backends.usage": ("Prices", "Usage"),
 }
 

@@ -4,6 +4,8 @@ import hashlib
 
 import orjson
 
+from ..grammars.words import folded
+
 
 def digest_bytes(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()[:16]
@@ -15,3 +17,8 @@ def digest(content: object) -> bytes:
 
 def short_id(content: object) -> str:
     return digest(content).hex()[:12]
+
+
+def text_id(text: str) -> str:
+    """Lets a trained model say which sentences it has seen, without holding them."""
+    return digest_bytes(folded(text).encode()).hex()[:12]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from .blocking import stop_if_abandoned
 from .printable import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -36,6 +37,7 @@ class Bar:
         self._draw()
 
     def advance(self, remark: str = "") -> None:
+        stop_if_abandoned()
         self._done += 1
         self._remark = remark and f", {remark}"
         self._draw()

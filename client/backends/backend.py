@@ -1,92 +1,117 @@
-"""A model that has been reached and probed, and is ready for requests."""
+"""A model that has been reached and probed. It takes requests from any number of tasks."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+import resource
+from collections.abc import AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ..config.recipe import Recipe
-from ..config.study import Model, Traffic
+from ..errors import InputError, RunInterrupted
 from ..progress import say
 from . import probes
 from .bodies import Bodies
-from .connection import connect
+from .connection import Connection
 from .dialects import Notation
-from .handshake import handshake
+from .gate import Budget, Gate
+from .handshake import ServedModel, handshake
 from .hosting import hosted
-from .messages import Reply, Request
-from .sender import Budget, Sender
+from .identity import IdentityCheck
+from .messages import Reply, Request, Sampling, TransientError
+from .model import Model, Traffic
+from .sender import Sender
 from .usage import Usage
 
+# This many requests given up with no reply between them: it may be the server, and not the requests.
+_FAILURES_IN_A_ROW = 8
+_FILES_BESIDE_SOCKETS = 128
 
-@dataclass(frozen=True)
-class Session:
-    bodies: Bodies
-    sender: Sender
-    usage: Usage
-    url: str | None
-    """Where the model can be found again. None for a server on this machine that we looked up or started."""
-    _obstacles: dict[Notation, str | None] = field(default_factory=dict)
 
-    def suited(self, recipe: Recipe) -> Recipe:
-        """A tuned model is asked as it was taught, whatever format the recipe has."""
-        if (tuning := self.bodies.model.tuning) is None:
-            return recipe
-        return Recipe(
-            format="template",
-            decoding="grounded" if recipe.decoding == "guided" else recipe.decoding,
-            shots=0,
-            tuned=True,
-            question=tuning["question"],
-            wording=tuning["labels"],
-            per_label=tuning["per_label"],
-            retrieval_seed=tuning["seed"] if tuning["per_label"] else 0,
-            drop_invalid=recipe.drop_invalid,
-            max_tokens=recipe.max_tokens,
-            temperature=recipe.temperature,
-            extra_body=recipe.extra_body,
+class Backend:
+    def __init__(
+        self, connection: Connection, model: Model, served: ServedModel, traffic: Traffic, budget: Budget
+    ) -> None:
+        self.bodies = Bodies(served)
+        self.concurrency = traffic.concurrency
+        self.usage = Usage(served.name, model.prices)
+        name = model.name and served.name
+        self.identity = IdentityCheck(
+            connection, served, partial(handshake, connection, name, model.dialect, model.tag)
         )
+        route = served.dialect.flush_route
+        self.gate = Gate(budget, partial(connection.tell_engine, route) if route else None)
+        self._sender = Sender(connection, self.identity, traffic, budget, self.usage)
+        self._obstacles: dict[Notation, str | None] = {}
+        self._failures_in_a_row = 0
+        self._has_answered = False
 
-    async def obstacle(self, recipe: Recipe) -> str | None:
-        """Why this server cannot be held to the recipe's grammar. None if it can, or there is no grammar."""
-        if recipe.decoding == "free":
-            return None
-        if (notation := self.bodies.model.dialect.notation_for(recipe)) is None:
-            return (
-                "the server is known to take only a JSON schema, which serves `json` with `grammar`"
-                " (if it is SGLang, vLLM or llama.cpp, give --dialect)"
-            )
+    async def send(self, request: Request) -> list[Reply]:
+        """Raises TransientError if this request never succeeds, and SlotbenchError if none can."""
+        await self.gate.enter(request)
+        try:
+            replies = await self._sender.send(request)
+        except TransientError as error:
+            self._failures_in_a_row += 1
+            if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
+                if not (self._has_answered and await self._sender.is_up()):
+                    raise RunInterrupted(f"The server has stopped answering: {error}") from None
+                self._failures_in_a_row = 0
+            raise
+        finally:
+            self.gate.leave(request)
+        self._failures_in_a_row, self._has_answered = 0, True
+        return replies
+
+    async def adapt(self, samplings: Iterable[Sampling]) -> None:
+        self.bodies = await probes.adapt(self._probe, self.bodies.model, samplings)
+        if self.bodies.adaptations:
+            say(f"Adapted to {self.bodies.model.name}: {'; '.join(self.bodies.adaptations)}.")
+
+    async def obstacle(self, notation: Notation, sampling: Sampling) -> str | None:
+        """Why the server cannot be held to a grammar in this notation. None if it can."""
         if notation not in self._obstacles:
             self._obstacles[notation] = await probes.why_not_enforced(
-                self.sender, self.bodies, recipe, notation
+                self._probe, self.bodies, sampling, notation
             )
         return self._obstacles[notation]
 
-    async def send(self, requests: Iterable[Request], on_reply: Callable[[Request, Reply], None]) -> None:
-        def counted(request: Request, reply: Reply) -> None:
-            self.usage.add(reply)
-            on_reply(request, reply)
-
-        with self.usage.timed():
-            await self.sender.send(requests, counted, self.bodies.model.dialect.flush_route)
+    async def _probe(self, request: Request) -> Reply:
+        try:
+            return (await self._sender.send(request, probe=True))[0]
+        except TransientError as error:
+            raise RunInterrupted(f"{self.bodies.model.name} does not answer: {error}") from None
 
 
 @asynccontextmanager
-async def open_session(
-    model: Model, recipes: Sequence[Recipe], traffic: Traffic, budget: Budget, log: Path | None
-) -> AsyncIterator[Session]:
-    async with hosted(model, log) as (endpoint, name), connect(endpoint) as connection:
-        served = await handshake(connection, name, model.dialect, model.tag)
-        sender = Sender(
-            connection,
-            concurrency=traffic.concurrency,
-            retries=traffic.retries,
-            timeout=traffic.timeout,
-            budget=budget,
-        )
-        bodies = await probes.adapt(sender, served, recipes)
-        if bodies.adaptations:
-            say(f"Adapted to {served.name}: {'; '.join(bodies.adaptations)}.")
-        yield Session(bodies, sender, Usage(served.name, model.prices), str(endpoint) if model.url else None)
-        if sender.failed_flushes > 1:
+async def open_backend(
+    model: Model, samplings: Iterable[Sampling], traffic: Traffic, budget: Budget, log: Path | None
+) -> AsyncIterator[Backend]:
+    traffic = _within_file_limit(traffic)
+    async with hosted(model, log) as (endpoint, name), aclosing(Connection(endpoint)) as connection:
+        try:
+            served = await handshake(connection, name, model.dialect, model.tag)
+        except TransientError as error:
+            raise InputError(
+                f"Nothing answers at {endpoint}: {str(error).rstrip('.')}. Is the server up?"
+            ) from None
+        backend = Backend(connection, model, served, traffic, budget)
+        await backend.adapt(samplings)
+        yield backend
+        await backend.gate.flush()
+        if backend.gate.failed_flushes > 1:
             say("The server would not flush its compiled grammars, so its memory grows. Are others using it?")
+
+
+def _within_file_limit(traffic: Traffic) -> Traffic:
+    """Each request in flight holds a socket. A server that we start inherits the raised limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = traffic.concurrency + _FILES_BESIDE_SOCKETS
+    allowed = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    if allowed == needed:
+        return traffic
+    concurrency = min(traffic.concurrency, max(allowed // 2, allowed - _FILES_BESIDE_SOCKETS))
+    if concurrency < traffic.concurrency:
+        say(f"Concurrency is lowered to {concurrency:,}, since `ulimit -Hn` allows {hard:,} open files.")
+    return replace(traffic, concurrency=concurrency)

@@ -1,32 +1,56 @@
 """One HTTP exchange, and what its outcome means."""
 
+import socket
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 
 import aiohttp
 import orjson
+from yarl import URL
 
 from ..errors import InputError, RunInterrupted
+from .completions import Completion, read_completion
 from .endpoint import Endpoint
-from .messages import Reply, TransientError
+from .messages import TransientError
 
-_ALWAYS_REFUSED = (400, 413, 422)
+_REFUSED = (400, 403, 413, 422)
 _OVERLOADED = (429, 503, 529)
 _QUOTA_SPENT = ("insufficient_quota", "exceeded your current quota", "credit balance")
-_SIDE_ROUTE_TIMEOUT = aiohttp.ClientTimeout(total=30)
 _LONGEST_MESSAGE = 500
 
 
-class Connection:
-    def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession) -> None:
-        self.endpoint = endpoint
-        self._session = session
-        self._completions = endpoint.api("chat/completions")
+class Refused(Exception):
+    """The server would not take the request. `Backend` finds out whether that is the request's fault."""
 
-    async def complete(self, body: bytes) -> Reply:
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.sockets = 0
+        """How many have been opened for completions. A server that has restarted needs a new one."""
+        self._completions = endpoint.api("chat/completions")
+        # The sender limits what is in flight. SGLang closes a connection that is idle for 5 s.
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=3, socket_factory=self._socket)
+        headers = {"Content-Type": "application/json", **endpoint.headers}
+        session = partial(aiohttp.ClientSession, headers=headers, proxy=endpoint.proxy)
+        # A request may rightly queue for half an hour: the watchdog tells that from a stall.
+        self._session = session(
+            connector=connector, timeout=aiohttp.ClientTimeout(total=None, sock_connect=30)
+        )
+        self._side_session = session(timeout=aiohttp.ClientTimeout(total=30))
+
+    async def aclose(self) -> None:
+        await self._session.close()
+        await self._side_session.close()
+
+    async def complete(self, body: bytes) -> Completion:
         """Raises TransientError if a retry may help, and SlotbenchError if no request can succeed."""
         began = time.monotonic()
         try:
@@ -34,16 +58,19 @@ class Connection:
             async with self._session.post(self._completions, data=body, allow_redirects=False) as response:
                 content = await response.read()
         except (aiohttp.ClientError, OSError) as error:
-            raise TransientError(self.endpoint.redact(str(error) or type(error).__name__)) from None
+            raise TransientError(self._cause(error)) from None
         if response.status == 200:
-            return self._reply(content, time.monotonic() - began)
-        message = self._message(content)
+            try:
+                return read_completion(content, time.monotonic() - began)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise TransientError(f"not a whole chat completion: {self.message(content)}") from None
+        message = self.message(content)
         if response.status in (402, 429, 400) and (
             response.status == 402 or any(sign.encode() in content for sign in _QUOTA_SPENT)
         ):
             raise RunInterrupted(f"The quota at {self.endpoint} is spent: {message}")
-        if response.status in _ALWAYS_REFUSED:
-            return Reply(message, "rejected")
+        if response.status in _REFUSED:
+            raise Refused(message, response.status)
         if response.status >= 500 or response.status in (408, 409, 425, 429):
             raise TransientError(
                 f"HTTP {response.status}: {message}",
@@ -52,48 +79,34 @@ class Connection:
             )
         raise refusal(self.endpoint, response.status, message)
 
+    async def get(self, url: URL) -> tuple[int, bytes]:
+        """The status and the body. Raises TransientError if nothing answers."""
+        try:
+            async with self._side_session.get(url, allow_redirects=False) as response:
+                return response.status, await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise TransientError(self._cause(error)) from None
+
     async def ask_engine(self, route: str) -> dict[str, Any]:
         """The answer of one of an engine's own routes. Empty if it has no such route."""
-        try:
-            async with self._session.get(
-                self.endpoint.beside_api(route), allow_redirects=False, timeout=_SIDE_ROUTE_TIMEOUT
-            ) as response:
-                if response.status >= 500:
-                    response.raise_for_status()
-                content = await response.read()
-        except (aiohttp.ClientError, OSError) as error:
+        status, content = await self.get(self.endpoint.beside_api(route))
+        if status >= 500:
             # Going on without the answer would file the replies under another identity.
-            raise RunInterrupted(
-                self.endpoint.redact(f"{self.endpoint} failed on /{route}: {error}")
-            ) from None
+            raise RunInterrupted(f"{self.endpoint} failed on /{route}: {self.message(content)}")
         with suppress(orjson.JSONDecodeError):
-            if response.status == 200 and isinstance(answer := orjson.loads(content), dict):
+            if status == 200 and isinstance(answer := orjson.loads(content), dict):
                 return answer
         return {}
 
     async def tell_engine(self, route: str) -> bool:
         with suppress(aiohttp.ClientError, OSError):
-            async with self._session.post(
-                self.endpoint.beside_api(route), allow_redirects=False, timeout=_SIDE_ROUTE_TIMEOUT
+            async with self._side_session.post(
+                self.endpoint.beside_api(route), allow_redirects=False
             ) as response:
                 return response.status == 200
         return False
 
-    def _reply(self, content: bytes, seconds: float) -> Reply:
-        try:
-            answer = orjson.loads(content)
-            choice = answer["choices"][0]
-            text, ending = choice["message"].get("content") or "", choice.get("finish_reason")
-            usage = answer.get("usage") or {}
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-            tokens = usage.get("prompt_tokens"), cached, usage.get("completion_tokens")
-            if not isinstance(text, str) or ending in ("abort", "error"):
-                raise TypeError
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise TransientError(f"not a whole chat completion: {self._message(content)}") from None
-        return Reply(text, "truncated" if ending == "length" else "finished", *tokens, seconds)
-
-    def _message(self, content: bytes) -> str:
+    def message(self, content: bytes) -> str:
         found: Any = content.decode(errors="replace")
         with suppress(orjson.JSONDecodeError):
             found = orjson.loads(content)
@@ -102,18 +115,12 @@ class Connection:
                 found = found.get(key) or found
         return " ".join(self.endpoint.redact(str(found)).split())[:_LONGEST_MESSAGE]
 
+    def _cause(self, error: Exception) -> str:
+        return self.endpoint.redact(str(error) or type(error).__name__)
 
-@asynccontextmanager
-async def connect(endpoint: Endpoint) -> AsyncIterator[Connection]:
-    async with aiohttp.ClientSession(
-        # The sender limits what is in flight. SGLang closes a connection that is idle for 5 s.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
-        # A request may rightly queue for half an hour: the watchdog tells that from a stall.
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
-        headers={"Content-Type": "application/json", **endpoint.headers},
-        proxy=endpoint.proxy,
-    ) as session:
-        yield Connection(endpoint, session)
+    def _socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
+        self.sockets += 1
+        return socket.socket(*address[:3])
 
 
 def refusal(endpoint: Endpoint, status: int, message: str) -> InputError:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..config.recipe import Recipe
-
 Notation = Literal["regex", "gbnf", "schema"]
 Fields = dict[str, Any]
 
@@ -19,13 +17,6 @@ class Dialect:
     """A penalty in the model's own settings would change replies, even at temperature 0."""
     flush_route: str | None = None
     """Empties a cache of compiled grammars that would otherwise grow without bound."""
-
-    def notation_for(self, recipe: Recipe) -> Notation | None:
-        """None if the recipe's grammar cannot be written in any notation that this server takes."""
-        possible = ["gbnf"]
-        if recipe.decoding == "grammar":
-            possible += ["regex", "schema"] if recipe.format == "json" else ["regex"]
-        return next((notation for notation in self.constraints if notation in possible), None)
 
 
 def _response_format(schema: Fields) -> Fields:

@@ -11,6 +11,7 @@ from ..errors import InputError
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _SHORTEST_SECRET = 6  # hiding a shorter value would garble messages
+_HARMLESS_QUERY = ("api-version",)
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,12 +22,7 @@ class Endpoint:
 
     @classmethod
     def at(cls, url: str, key: str | None, headers: Mapping[str, str]) -> "Endpoint":
-        try:
-            base = URL(url)
-        except ValueError:
-            base = URL()
-        if base.scheme not in ("http", "https") or not base.host:
-            raise InputError("The URL must look like http://127.0.0.1:30000/v1.")
+        base = _parsed(url)
         if base.user or base.password:
             raise InputError("The URL holds a password. Set OPENAI_API_KEY, or give --header.")
         key = (key or "").strip() or None
@@ -61,8 +57,24 @@ class Endpoint:
 
     def redact(self, text: str) -> str:
         """Servers quote the key in their errors, whole or partly starred out."""
-        values = (*self.headers.values(), *self.base.query.values())
+        as_sent = (pair.partition("=")[2] for pair in self.base.raw_query_string.split("&"))
+        values = (*self.headers.values(), *self.base.query.values(), *as_sent)
         for secret in {word for value in values for word in value.split()} - {"Bearer"}:
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "[hidden]")
         return re.sub(r"[\w-]+\*{4,}[\w-]*", "[hidden]", text)
+
+
+def without_secrets(url: str) -> str:
+    base = _parsed(url).with_user(None).with_fragment(None)
+    return str(base.with_query({name: base.query[name] for name in _HARMLESS_QUERY if name in base.query}))
+
+
+def _parsed(url: str) -> URL:
+    try:
+        base = URL(url)
+    except ValueError:
+        base = URL()
+    if base.scheme not in ("http", "https") or not base.host:
+        raise InputError("The URL must look like http://127.0.0.1:30000/v1.")
+    return base

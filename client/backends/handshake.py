@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ...server.router import IDENTITY_KEYS, IDENTITY_LABEL
@@ -27,13 +28,13 @@ class ServedModel:
     tuning: Mapping[str, Any] | None = None
     """For a model from `client finetune`, the record of how it was taught."""
 
-    @property
+    @cached_property
     def id(self) -> str:
         return short_id(dict(self.identity))
 
 
 async def handshake(connection: Connection, name: str | None, dialect: str, tag: str | None) -> ServedModel:
-    listed = await _list_models(connection.endpoint)
+    listed = await _list_models(connection)
     name, card = _find(connection.endpoint, listed, name)
     # "local" is what sglang-router says.
     behind_router = await _workers_info(connection, name) if card.get("owned_by") == "local" else {}
@@ -78,39 +79,23 @@ async def _workers_info(connection: Connection, name: str) -> dict[str, Any]:
     return next(iter(infos), {})
 
 
-async def _list_models(endpoint: Endpoint) -> dict[str, dict[str, Any]] | None:
+async def _list_models(connection: Connection) -> dict[str, dict[str, Any]] | None:
     """None if the server keeps no list."""
-    import openai  # slow to import, and only needed here
-
-    async with openai.AsyncOpenAI(
-        base_url=str(endpoint),
-        api_key=endpoint.key or "none",
-        default_headers=endpoint.headers,
-        default_query=dict(endpoint.base.query),
-        timeout=30,
-        max_retries=2,
-        http_client=openai.DefaultAsyncHttpxClient(trust_env=bool(endpoint.proxy), follow_redirects=False),
-    ) as sdk:
-        try:
-            answer = (await sdk.models.with_raw_response.list()).http_response.json()
-            # Some services leave out the object around the list.
-            cards = answer if isinstance(answer, list) else answer["data"]
-            return {card["id"]: card for card in cards}
-        except openai.APIConnectionError as error:
-            cause = endpoint.redact(str(error.__cause__ or "") or str(error))
-            raise InputError(
-                f"Nothing answers at {endpoint}: {cause.rstrip('.')}. Is the server up?"
-            ) from None
-        except openai.APIStatusError as error:
-            # A key may be allowed to complete, and not to list.
-            if error.status_code in (403, 404, 405, 501):
-                return None
-            message = endpoint.redact(error.message)
-            if error.status_code == 429 or error.status_code >= 500:
-                raise RunInterrupted(f"{endpoint} is not ready: {message}") from None
-            raise refusal(endpoint, error.status_code, message) from None
-        except (ValueError, LookupError, TypeError):
-            raise refusal(endpoint, 200, "its /models is not a list of models") from None
+    endpoint = connection.endpoint
+    status, content = await connection.get(endpoint.api("models"))
+    # A key may be allowed to complete, and not to list.
+    if status in (403, 404, 405, 501):
+        return None
+    if status == 429 or status >= 500:
+        raise RunInterrupted(f"{endpoint} is not ready: {connection.message(content)}")
+    if status != 200:
+        raise refusal(endpoint, status, connection.message(content))
+    try:
+        answer = json.loads(content)
+        # Some services leave out the object around the list.
+        return {card["id"]: card for card in (answer if isinstance(answer, list) else answer["data"])}
+    except (ValueError, LookupError, TypeError):
+        raise refusal(endpoint, 200, "its /models is not a list of models") from None
 
 
 def _find(

@@ -9,10 +9,10 @@ from pathlib import Path
 from ...server import RunningServer, ServeError, ServerSettings, preflight, running_servers, serve
 from ...server.settings import KEY_VARIABLE
 from ..blocking import in_background
-from ..config.study import Model
 from ..errors import InputError, RunInterrupted
 from ..progress import say
 from .endpoint import Endpoint
+from .model import Model
 
 
 def check_access(models: Sequence[Model]) -> None:

@@ -1,13 +1,28 @@
 """What goes to a server, and what comes back."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Message = dict[str, str]
+"""A turn of a chat: `role` and `content`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """How replies are to be written."""
+
+    max_tokens: int
+    temperature: float
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    logprobs: bool = False
+    choices: int = 1
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     key: bytes
-    """A digest of everything that decides the reply."""
+    """A digest of everything that decides the reply, its sample number included."""
     body: bytes
     turns: list[str]
     """The text of each message in the body."""
@@ -19,13 +34,19 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """One choice of a response. The first holds the token counts of them all."""
+
     text: str
     """For a rejected request, the server's message."""
-    outcome: Literal["finished", "truncated", "rejected"] = "finished"
+    outcome: Literal["finished", "truncated", "filtered", "rejected"] = "finished"
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     completion_tokens: int | None = None
     seconds: float | None = None
+    reasoning: str | None = None
+    reasoning_tokens: int | None = None
+    logprobs: Sequence[tuple[str, float]] | None = None
+    """Each token's text and log probability."""
 
 
 class TransientError(Exception):

@@ -1,22 +1,18 @@
 """A few small requests that show what a server takes and obeys, before thousands are sent."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterable
 
 from ...grammars import gbnf
 from ...grammars.json_list import one_key_schema
-from ..config.recipe import Recipe
-from ..errors import InputError, RunInterrupted
+from ..errors import InputError
 from .bodies import Bodies
-from .dialects import Fields, Notation
+from .dialects import Notation
 from .handshake import ServedModel
-from .messages import Reply, TransientError
-from .sender import Sender
+from .messages import Message, Reply, Request, Sampling
 
-if TYPE_CHECKING:
-    from openai.types.chat import ChatCompletionMessageParam as Message
+Ask = Callable[[Request], Awaitable[Reply]]
 
-_MESSAGES: "list[Message]" = [
+_MESSAGES: list[Message] = [
     {"role": "system", "content": "Repeat the user's word."},
     {"role": "user", "content": "one"},
     {"role": "assistant", "content": "one"},
@@ -31,21 +27,21 @@ _ONE_STRING: dict[Notation, object] = {
 }
 
 
-async def adapt(sender: Sender, model: ServedModel, recipes: Iterable[Recipe]) -> Bodies:
-    """Finds the form of request that the server accepts, for each recipe's sampling settings."""
+async def adapt(ask: Ask, model: ServedModel, samplings: Iterable[Sampling]) -> Bodies:
+    """Finds the form of request that the server accepts, for each way of sampling."""
     bodies = Bodies(model)
-    for recipe in {bodies.request(_MESSAGES, recipe, {}).key: recipe for recipe in recipes}.values():
-        while (reply := await _ask(sender, bodies, recipe, {})).outcome == "rejected":
-            if (adapted := bodies.adapted_to(reply.text, recipe)) is None:
+    for sampling in {bodies.request(_MESSAGES, each, {}).key: each for each in samplings}.values():
+        while (reply := await ask(bodies.request(_MESSAGES, sampling, {}))).outcome == "rejected":
+            if (adapted := bodies.adapted_to(reply.text, sampling)) is None:
                 raise InputError(f"{model.name} refuses even a short request: {reply.text}")
             bodies = adapted
     return bodies
 
 
-async def why_not_enforced(sender: Sender, bodies: Bodies, recipe: Recipe, notation: Notation) -> str | None:
+async def why_not_enforced(ask: Ask, bodies: Bodies, sampling: Sampling, notation: Notation) -> str | None:
     """None if the server holds a reply to a grammar of one string."""
     constraint = bodies.model.dialect.constraints[notation](_ONE_STRING[notation])
-    reply = await _ask(sender, bodies, recipe, constraint)
+    reply = await ask(bodies.request(_MESSAGES, sampling, constraint))
     field = next(iter(constraint))
     if reply.outcome == "rejected":
         return f"the server refuses the field `{field}` ({reply.text})"
@@ -55,10 +51,3 @@ async def why_not_enforced(sender: Sender, bodies: Bodies, recipe: Recipe, notat
         return "reasoning used up --max-tokens before a probe could show that the grammar is obeyed"
     dialect = bodies.model.dialect.name
     return f"the server ignored the grammar in the field `{field}` (is --dialect {dialect} right?)"
-
-
-async def _ask(sender: Sender, bodies: Bodies, recipe: Recipe, constraint: Fields) -> Reply:
-    try:
-        return await sender.ask(bodies.request(_MESSAGES, recipe, constraint))
-    except TransientError as failure:
-        raise RunInterrupted(f"{bodies.model.name} does not answer: {failure}") from None

@@ -1,161 +1,116 @@
-"""The request loop: keeps a server busy, retries what may pass, and hands over each reply as it arrives."""
+"""One request's way to its reply: its turn, its retries, and whether a refusal is final."""
 
 import asyncio
 import random
+import re
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
 
-from ..errors import RunInterrupted
-from .connection import Connection
-from .lookahead import Lookahead
+from ..errors import RunInterrupted, SlotbenchError
+from .connection import Connection, Refused, refusal
+from .gate import Budget
+from .identity import IdentityCheck
 from .messages import Reply, Request, TransientError
+from .model import Traffic
 from .throttle import Throttle
+from .usage import Usage
 from .watchdog import Watchdog
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
-# This many requests given up with no reply between them: it is the server, not the requests.
-_FAILURES_IN_A_ROW = 8
-# SGLang keeps about 1 MB for each grammar until it is flushed.
-GRAMMARS_PER_FLUSH = 1000
-
-Job = Coroutine[Any, Any, None]
-
-
-@dataclass
-class Budget:
-    """The tokens that one command may spend, over all its models."""
-
-    limit: float = float("inf")
-    spent: int = 0
-
-
-class BudgetSpent(RunInterrupted):
-    pass
+_ABOUT_THE_PROMPT = re.compile(r"too (long|large)|context|tokens|filter|flagged|moderation|policy", re.I)
+_ABOUT_THE_SERVER = re.compile(r"(no models?|not|un) ?loaded|loading|unavailable|overloaded|not ready", re.I)
 
 
 class Sender:
     def __init__(
-        self, connection: Connection, *, concurrency: int, retries: int, timeout: float, budget: Budget
+        self, connection: Connection, identity: IdentityCheck, traffic: Traffic, budget: Budget, usage: Usage
     ) -> None:
-        self.last_failure: str | None = None
-        self.failed_flushes = 0
+        self.control: Request | None = None
+        """The request that was last answered. If it fails too, the fault is the server's."""
         self._connection = connection
-        self._concurrency = concurrency
-        self._retries = retries
-        self._timeout = timeout
+        self._identity = identity
+        self._traffic = traffic
         self._budget = budget
-        self._throttle = Throttle(concurrency)
-        self._watchdog = Watchdog(timeout)
+        self._usage = usage
+        self._throttle = Throttle(traffic.concurrency)
+        self._watchdog = Watchdog(traffic.timeout)
         self._paused_until = 0.0
-        self._failures_in_a_row = 0
-        self._reserved = 0
-        self._next: Request | None = None
+        self._checking = asyncio.Lock()
+        self._checked_at, self._was_up = 0.0, False
 
-    async def ask(self, request: Request) -> Reply:
-        """One request alone. Raises TransientError if it never succeeds."""
-        replies = []
-
-        async def ask() -> None:
-            replies.append(await self._with_retries(request))
-
-        await self._patrolled([ask()])
-        return replies[0]
-
-    async def send(
-        self,
-        requests: Iterable[Request],
-        on_reply: Callable[[Request, Reply], None],
-        flush_route: str | None = None,
-    ) -> None:
-        """Requests are drawn shortly before they can be sent. One that never succeeds is passed over."""
-        requests = Lookahead(requests, self._concurrency)
-        self._next = next(requests, None)
-        while self._next is not None:
-            if not self._affordable(self._next):
-                limit, spent = self._budget.limit, self._budget.spent
-                raise BudgetSpent(f"Stopped at --token-budget {limit:,.0f}, with {spent:,} tokens spent.")
-            grammars: list[bytes] = []
-            leg = self._leg(requests, grammars if flush_route else None)
-            workers = [self._work(leg, on_reply) for _ in range(self._concurrency)]
-            await self._patrolled(workers, requests.fill())
-            # Only an idle server can be flushed.
-            if flush_route and grammars and not await self._connection.tell_engine(flush_route):
-                self.failed_flushes += 1
-
-    def _leg(self, requests: Iterator[Request], grammars: list[bytes] | None) -> Iterator[Request]:
-        """Requests up to the next point at which the server must come to rest."""
-        while (
-            (request := self._next) and self._affordable(request) and len(grammars or ()) < GRAMMARS_PER_FLUSH
-        ):
-            if request.own_grammar and grammars is not None:
-                grammars.append(request.key)
-            self._reserved += request.most_tokens
-            self._next = next(requests, None)
-            yield request
-
-    def _affordable(self, request: Request) -> bool:
-        return self._budget.spent + self._reserved + request.most_tokens <= self._budget.limit
-
-    async def _work(self, requests: Iterator[Request], on_reply: Callable[[Request, Reply], None]) -> None:
-        for request in requests:
+    async def send(self, request: Request, *, probe: bool = False) -> list[Reply]:
+        """Raises TransientError if it never succeeds. A probe's refusal is always final."""
+        attempt = 0
+        while True:
             try:
-                reply = await self._with_retries(request)
-            except TransientError as failure:
-                self.last_failure = str(failure)
-                self._failures_in_a_row += 1
-                if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
-                    raise RunInterrupted(f"The server has stopped answering: {failure}") from None
-            else:
-                self._failures_in_a_row = 0
-                self._budget.spent += _tokens_spent(request, reply)
-                on_reply(request, reply)
-            finally:
-                self._reserved -= request.most_tokens
+                return await self._judged(request, attempt, probe)
+            except TransientError:
+                if attempt == self._traffic.retries:
+                    raise
+            await asyncio.sleep(min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1.5))
+            attempt += 1
 
-    async def _with_retries(self, request: Request, attempt: int = 0) -> Reply:
+    async def is_up(self) -> bool:
+        """Whether the control is answered now. Callers that come together share one request."""
+        since = time.monotonic()
+        async with self._checking:
+            if self.control and self._checked_at < since:
+                self._checked_at, self._was_up = time.monotonic(), True
+                try:
+                    await self._exchange(self.control, 0, probe=True)
+                except (TransientError, Refused):
+                    self._was_up = False
+            return self._was_up
+
+    async def _judged(self, request: Request, attempt: int, probe: bool) -> list[Reply]:
+        """A refusal that does not say why is final only if it is repeated while the server is up."""
+        for repeated in (False, True):
+            try:
+                return await self._exchange(request, attempt, probe=probe)
+            except Refused as refused:
+                message = str(refused)
+                if probe and refused.status == 403:
+                    raise refusal(self._connection.endpoint, refused.status, message) from None
+                passing = _ABOUT_THE_SERVER.search(message)
+                if not passing and (probe or refused.status == 413 or _ABOUT_THE_PROMPT.search(message)):
+                    break
+                if passing or not (repeated or await self.is_up()):
+                    self._identity.errors += 1
+                    raise TransientError(f"HTTP {refused.status}: {message}") from None
+        await self._identity.accept(None)
+        self._usage.add(Reply(message, "rejected"), probe=probe)
+        return [Reply(message, "rejected")]
+
+    async def _exchange(self, request: Request, attempt: int, *, probe: bool) -> list[Reply]:
         async with self._throttle:
             while (pause := self._paused_until - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             sent_at = time.monotonic()
             try:
                 async with self._watchdog.watching(attempt):
-                    reply = await self._connection.complete(request.body)
-            except TransientError as failure:
-                self._back_off(failure, sent_at)
-                if attempt == self._retries:
-                    raise
-            else:
-                self._throttle.answered()
-                return reply
-        await asyncio.sleep(min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1.5))
-        return await self._with_retries(request, attempt + 1)
+                    replies, author = await self._connection.complete(request.body)
+            except TransientError as error:
+                self._back_off(error, sent_at)
+                raise
+            except SlotbenchError:
+                # Gives the caller time to stop those that wait, before one takes this slot.
+                self._paused_until = time.monotonic() + _FIRST_PAUSE
+                raise
+            self._throttle.answered()
+        self._usage.add(first := replies[0], probe=probe)
+        if first.prompt_tokens is None or first.completion_tokens is None:
+            self._budget.spent += request.most_tokens
+        else:
+            self._budget.spent += first.prompt_tokens + first.completion_tokens
+        await self._identity.accept(author)
+        self.control = request
+        return replies
 
-    def _back_off(self, failure: TransientError, sent_at: float) -> None:
-        if failure.overload:
+    def _back_off(self, error: TransientError, sent_at: float) -> None:
+        self._identity.errors += 1
+        if error.overload:
             self._throttle.overloaded(sent_at)
-        if failure.retry_after > self._timeout:
-            raise RunInterrupted(f"The server asks for a pause of {failure.retry_after:.0f} s: {failure}")
+        if error.retry_after > self._traffic.timeout:
+            raise RunInterrupted(f"The server asks for a pause of {error.retry_after:.0f} s: {error}")
         # A rate limit holds for every request, so all of them wait.
-        self._paused_until = max(self._paused_until, time.monotonic() + failure.retry_after)
-
-    async def _patrolled(self, jobs: list[Job], *helpers: Job) -> None:
-        """Runs the jobs to their end, with the watchdog and helpers beside them. An error stops them all."""
-        try:
-            async with asyncio.TaskGroup() as group:
-                beside = [group.create_task(each) for each in (self._watchdog.patrol(), *helpers)]
-                await asyncio.wait([group.create_task(job) for job in jobs])
-                for task in beside:
-                    task.cancel()
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-
-
-def _tokens_spent(request: Request, reply: Reply) -> int:
-    if reply.outcome == "rejected":
-        return 0
-    if reply.prompt_tokens is None or reply.completion_tokens is None:
-        return request.most_tokens
-    return reply.prompt_tokens + reply.completion_tokens
+        self._paused_until = max(self._paused_until, time.monotonic() + error.retry_after)

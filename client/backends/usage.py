@@ -43,6 +43,8 @@ class Usage:
     prompt_tokens: int = 0
     cached_tokens: int = 0
     completion_tokens: int = 0
+    probes: int = 0
+    """Requests that only tested the server. Their tokens are counted with the rest."""
     _latencies: Counter[float] = field(default_factory=Counter, repr=False)
 
     @contextmanager
@@ -53,12 +55,13 @@ class Usage:
         finally:
             self.seconds += time.monotonic() - began
 
-    def add(self, reply: Reply) -> None:
-        self.requests += 1
+    def add(self, reply: Reply, *, probe: bool = False) -> None:
+        self.requests += not probe
+        self.probes += probe
         self.prompt_tokens += reply.prompt_tokens or 0
         self.cached_tokens += reply.cached_tokens or 0
         self.completion_tokens += reply.completion_tokens or 0
-        if reply.seconds is not None:
+        if reply.seconds is not None and not probe:
             # Rounded, so that memory does not grow with the run.
             self._latencies[float(f"{reply.seconds:.3g}")] += 1
 
@@ -67,8 +70,9 @@ class Usage:
         return {
             "model": self.model,
             "requests": self.requests,
+            "probes": self.probes,
             "seconds": self.seconds,
-            "prompts_per_second": self.requests / self.seconds if self.requests else None,
+            "prompts_per_second": self.requests / self.seconds if self.requests and self.seconds else None,
             **dict(zip(("prompt_tokens", "cached_tokens", "completion_tokens"), tokens, strict=True)),
             "cached_share": self.cached_tokens / self.prompt_tokens if self.prompt_tokens else None,
             "median_latency": self._latency(0.5),
@@ -86,7 +90,9 @@ class Usage:
             "cost": "cost {cost:,.4f}",
         }
         parts = [text.format_map(figures) for name, text in wording.items() if figures[name] is not None]
-        return f"{self.model}: {'; '.join(parts) or 'no request was needed'}."
+        if not self.requests:
+            parts.insert(0, "no request was needed but the probes")
+        return f"{self.model}: {'; '.join(parts)}."
 
     def _latency(self, quantile: float) -> float | None:
         ordered, wanted = sorted(self._latencies), quantile * self._latencies.total()

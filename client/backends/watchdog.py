@@ -10,7 +10,7 @@ from ..errors import RunInterrupted
 from .messages import TransientError
 
 # A request is lost once this many later ones are answered, and it has waited far longer than any of them.
-_OVERTAKERS = 16
+_LATER_REQUESTS = 16
 _TIMES_THE_SLOWEST = 4
 _SHARE_OF_TIMEOUT = 0.2
 
@@ -21,6 +21,7 @@ class _Flight:
     began: float
     patience: float
     deadline: asyncio.Timeout
+    stalled: bool = False
 
 
 class Watchdog:
@@ -31,6 +32,7 @@ class Watchdog:
         self._newest_answered = 0
         self._slowest = 0.0
         self._last_sign_of_life = 0.0
+        self._patrolling = False
 
     @asynccontextmanager
     async def watching(self, attempt: int) -> AsyncIterator[None]:
@@ -42,8 +44,15 @@ class Watchdog:
         try:
             async with flight.deadline:
                 self._flights.add(flight)
+                if not self._patrolling:
+                    self._patrol()
                 yield
         except TimeoutError:
+            if flight.stalled:
+                raise RunInterrupted(
+                    f"The server has answered nothing for {self._timeout:g} s. "
+                    "If it is only slow, raise --timeout."
+                ) from None
             raise TransientError("no reply, while many later requests got theirs") from None
         finally:
             self._flights.discard(flight)
@@ -51,22 +60,17 @@ class Watchdog:
         self._slowest = max(self._slowest, self._last_sign_of_life - flight.began)
         self._newest_answered = max(self._newest_answered, flight.number)
 
-    async def patrol(self) -> None:
-        """Runs until it is cancelled, or the server stalls."""
-        while True:
-            await asyncio.sleep(min(1, self._timeout / 20))
-            now = time.monotonic()
-            if self._flights and now - self._last_sign_of_life > self._timeout:
-                raise RunInterrupted(
-                    f"The server has answered nothing for {self._timeout:g} s. "
-                    "If it is only slow, raise --timeout."
-                )
-            too_long = max(self._timeout * _SHARE_OF_TIMEOUT, self._slowest * _TIMES_THE_SLOWEST)
-            for flight in self._flights:
-                overtaken = self._newest_answered - flight.number >= _OVERTAKERS
-                if (
-                    overtaken
-                    and now - flight.began > too_long * flight.patience
-                    and not flight.deadline.expired()
-                ):
-                    flight.deadline.reschedule(0)
+    def _patrol(self) -> None:
+        """Calls itself again for as long as any request is in flight."""
+        now = time.monotonic()
+        stalled = now - self._last_sign_of_life > self._timeout
+        too_long = max(self._timeout * _SHARE_OF_TIMEOUT, self._slowest * _TIMES_THE_SLOWEST)
+        for flight in self._flights:
+            slower = self._newest_answered - flight.number >= _LATER_REQUESTS
+            lost = slower and now - flight.began > too_long * flight.patience
+            if (stalled or lost) and not flight.deadline.expired():
+                flight.stalled = stalled
+                flight.deadline.reschedule(0)
+        self._patrolling = bool(self._flights)
+        if self._patrolling:
+            asyncio.get_running_loop().call_later(min(1, self._timeout / 20), self._patrol)

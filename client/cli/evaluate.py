@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .flags import SeveralValues
+from .flags import SeveralValues, given
 from .output import print_dry_run, print_run
 from .study_flags import study_flags, study_from
 
@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 )
 @study_flags
 def evaluate(dry_run: bool, as_json: bool, **flags: Any) -> None:
-    """Score each way of asking, with intervals."""
+    """Score each system and way of asking, with intervals."""
     from ..workflows import evaluate as evaluation
 
     study = study_from(flags)
     if dry_run:
-        print_dry_run(study, evaluation.evaluation_targets(study), as_json)
+        print_dry_run(
+            study, [evaluation.evaluation_target(corpus, study) for corpus in study.corpora()], as_json
+        )
     else:
         print_run(evaluation.evaluate(study), as_json)
 
@@ -44,10 +46,12 @@ def evaluate(dry_run: bool, as_json: bool, **flags: Any) -> None:
 def select(
     dev_fraction: float, strategy: "Strategy", confirm: bool, dry_run: bool, as_json: bool, **flags: Any
 ) -> None:
-    """Choose the best way of asking from a slice of dev."""
+    """Choose the best system from a slice of dev."""
     from ..workflows import select as selection
 
     study = study_from(flags)
+    if strategy == "race" and given({"dev_fraction": dev_fraction}):
+        click.echo("--dev-fraction makes no difference to a race, which sets its own pace.", err=True)
     if dry_run:
         devs = [selection.dev_target(corpus, study, dev_fraction, strategy) for corpus in study.corpora()]
         caveat = (

@@ -7,16 +7,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..corpora import ReadOptions
-from .flags import FILE, MODEL_FIELDS, SERVER_FLAGS, adding, given, labels_flag
+from .flags import FILE, MODEL_FIELDS, SERVER_FLAGS, Plain, adding, given, labels_flag
 from .read_options import TABLE_FLAGS
 
 if TYPE_CHECKING:
     from ..extraction.extractor import Extractor
 
-_OUTPUT_BY_SUFFIX = {".conll": "conll", ".html": "html"}
+_OUTPUT_BY_SUFFIX = {
+    ".conll": "conll",
+    ".html": "html",
+    **dict.fromkeys([".jsonl", ".ndjson", ".json", ".txt", ""], "jsonl"),
+}
 
 
-@click.command()
+@click.command(cls=Plain)
 @click.argument("source", metavar="[FILE]", type=FILE, required=False)
 @click.option(
     "--run", type=FILE, metavar="DIR", help="Use the recipe that this run selected, or its best cell."
@@ -47,13 +51,18 @@ def extract(source: Path | None, no_cache: bool, **flags: Any) -> None:
     from ..progress import say
     from ..workflows.extract import extract_file
 
+    out = flags["out"]
+    suffix = out.suffix.lower() if out else ""
+    if not flags["output"] and suffix not in _OUTPUT_BY_SUFFIX:
+        raise click.UsageError(f"No output is known by the suffix {suffix}. Give --output")
+    if no_cache and flags["cache"]:
+        raise click.UsageError("--cache cannot go with --no-cache")
     extractor = _with_changes(_extractor(flags), given(flags))
     if flags["export"]:
         extractor.save(flags["export"])
         say(f"Exported: {flags['export']}")
         if source is None:
             return
-    out = flags["out"]
     extract_file(
         extractor,
         source or Path("-"),
@@ -62,15 +71,15 @@ def extract(source: Path | None, no_cache: bool, **flags: Any) -> None:
             **{name: flags[name] for name in ("encoding", "separator", "sheet", "text_column")}
         ),
         out=out,
-        output=flags["output"] or _OUTPUT_BY_SUFFIX.get(out.suffix.lower() if out else "", "jsonl"),
+        output=flags["output"] or _OUTPUT_BY_SUFFIX[suffix],
         cache_folder=None if no_cache else flags["cache"] or Path(flags["run"] or "runs", "extract"),
     )
 
 
 def _extractor(flags: dict[str, Any]) -> "Extractor":
     from ...server.tuning.record import RECORD_NAME
+    from ..backends.model import Model
     from ..config.recipe import PRESETS, Recipe
-    from ..config.study import Model
     from ..corpora import load_corpus
     from ..extraction.extractor import Extractor
 
@@ -97,8 +106,8 @@ def _extractor(flags: dict[str, Any]) -> "Extractor":
 
 
 def _with_changes(extractor: "Extractor", changes: dict[str, Any]) -> "Extractor":
+    from ..backends.model import Traffic
     from ..config.labels import read_labels
-    from ..config.study import Traffic
 
     def only(*names: str) -> dict[str, Any]:
         return {name: changes[name] for name in names if name in changes}

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,31 @@ def list_flag(*names: str, help: str) -> Callable[[Command], Command]:
     return click.option(*names, multiple=True, callback=comma_separated, metavar="A,B,...", help=help)
 
 
-class SeveralValues(click.Command):
+def numbers_flag(
+    *names: str, kind: Callable[[str], object], metavar: str, help: str
+) -> Callable[[Command], Command]:
+    def parse(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[object]:
+        try:
+            return list(map(kind, comma_separated(context, parameter, values)))
+        except ValueError:
+            raise click.BadParameter(f"write it as {metavar}, with numbers") from None
+
+    return click.option(*names, multiple=True, callback=parse, metavar=metavar, help=help)
+
+
+class Plain(click.Command):
+    """Says so when a flag that takes one value is given several."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        typed = Counter(word.partition("=")[0] for word in args)
+        for flag in self.params:
+            lone = isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag)
+            if lone and sum(typed[name] for name in flag.opts) > 1:
+                click.echo(f"{flag.opts[0]} takes one value, so only the last is used.", err=True)
+        return super().parse_args(context, args)
+
+
+class SeveralValues(Plain):
     """Reads `--data atis snips` as `--data atis --data snips`."""
 
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
@@ -36,7 +61,7 @@ class SeveralValues(click.Command):
         flag = None
         for word in args:
             if word.startswith("-"):
-                flag = word if word in ("--data", "--model") else None
+                flag = word if word in ("--data", "--model", "--predictions") else None
             elif flag and spelled[-1] != flag:
                 spelled.append(flag)
             spelled.append(word)
@@ -51,12 +76,12 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def json_object(context: click.Context, parameter: click.Parameter, value: str | None) -> object:
+def json_objects(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[object]:
     try:
-        parsed = json.loads(value or "{}")
+        parsed = [json.loads(value or "{}") for value in values]
     except ValueError as error:
         raise click.BadParameter(f"not JSON: {error}") from None
-    if not isinstance(parsed, dict):
+    if not all(isinstance(each, dict) for each in parsed):
         raise click.BadParameter('must be a JSON object, like {"top_k": 1}')
     return parsed
 
@@ -96,7 +121,7 @@ SERVER_FLAGS = [
     ),
     click.option("--tag", help="Keeps apart the replies of models that a server describes alike."),
     click.option("--concurrency", type=int, metavar="N", help="Requests in flight.  [default: 256]"),
-    click.option("--retries", type=int, metavar="N", help="After a failure that may pass.  [default: 7]"),
+    click.option("--retries", type=int, metavar="N", help="After a transient error.  [default: 7]"),
     click.option(
         "--timeout",
         type=float,
@@ -118,6 +143,13 @@ metric_flag = click.option(
     default="micro",
     show_default=True,
     help="The F1 that comparisons use.",
+)
+match_flag = click.option(
+    "--match",
+    type=click.Choice(["pairs", "offsets"]),
+    default="pairs",
+    show_default=True,
+    help="Sets of (label, value) ignoring case, or labels and exact offsets as conlleval does.",
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 labels_flag = click.option("--labels", type=FILE, metavar="FILE", help="Lines of 'label: description'.")

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from ..examples.target import Target
     from ..runs.run import Run
 
-_MOST_COMPARISONS_SHOWN = 30
-
 
 def print_run(run: "Run", as_json: bool) -> None:
     from ..progress import say
@@ -41,13 +39,9 @@ def print_report(report: "Report", as_object: dict[str, Any] | None, all_tables:
     if as_object is not None:
         click.echo(json.dumps(as_object))
         return
-    tables = report.tables
-    shown = ["scores", "selection"]
-    if 0 < len(tables["comparisons"].frame) <= _MOST_COMPARISONS_SHOWN:
-        shown.insert(1, "comparisons")
     console = Console()
-    for name in tables if all_tables else filter(tables.__contains__, shown):
-        console.print(tables[name], "")
+    for table in report.tables.values() if all_tables else report.main_tables:
+        console.print(table, "")
     for verdict in report.verdicts:
         click.echo(printable(verdict))
 

@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .flags import FILE, json_flag, metric_flag
+from .flags import FILE, Plain, json_flag, match_flag, metric_flag
 from .output import print_report
 
 if TYPE_CHECKING:
-    from ...analysis import Metric
+    from ...analysis import Match, Metric
 
 
-@click.command()
+@click.command(cls=Plain)
 @click.argument("folders", nargs=-1, required=True, type=FILE, metavar="DIR...")
 @metric_flag
+@match_flag
 @click.option("--drop-invalid", is_flag=True, help="Score every cell with its invalid pairs dropped.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the bootstrap.")
 @click.option("--all-tables", is_flag=True, help="Print every table, not only scores and comparisons.")
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 def report(
     folders: tuple[Path, ...],
     metric: "Metric",
+    match: "Match",
     drop_invalid: bool,
     seed: int,
     all_tables: bool,
@@ -40,12 +42,17 @@ def report(
     from ..runs import run
     from ..runs.folder import replacing
 
-    scored = run.report(folders, metric=metric, seed=seed, drop_invalid=drop_invalid)
+    scored = run.report(folders, metric=metric, seed=seed, drop_invalid=drop_invalid, match=match)
     print_report(scored, scored.to_dict() if as_json else None, all_tables)
     page = html or folders[0] / run.PAGE_NAME
-    with replacing(page) as draft:
-        scored.write_html(draft)
-    say(f"Report: {page}")
+    try:
+        with replacing(page) as draft:
+            scored.write_html(draft)
+        say(f"Report: {page}")
+    except OSError as error:
+        if html:
+            raise
+        say(f"No page is written, since {folders[0]} cannot take it ({error.strerror}). Give --html FILE.")
     if export:
         say(f"Tables: {len(scored.export(export))} files in {export}")
     click.get_current_context().exit(0 if scored.complete else 1)

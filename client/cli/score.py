@@ -8,19 +8,14 @@ import click
 
 from ..corpora import ReadOptions
 from ..printable import printable
+from .flags import Plain, match_flag
 from .read_options import read_options
 
 
-@click.command()
+@click.command(cls=Plain)
 @click.option("--gold", required=True, metavar="NAME|PATH", help="The right answers.")
 @click.option("--pred", required=True, metavar="PATH", help="Predictions for the same texts, or - for stdin.")
-@click.option(
-    "--match",
-    type=click.Choice(["pairs", "offsets"]),
-    default="pairs",
-    show_default=True,
-    help="Sets of (label, value) ignoring case, or labels and exact offsets as conlleval does.",
-)
+@match_flag
 @click.option(
     "--split", type=click.Choice(["train", "dev", "test"]), help="Of data with splits.  [default: test]"
 )

@@ -1,6 +1,8 @@
 """The flags of `evaluate` and `select`, and the study that they describe."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,15 +15,29 @@ from .flags import (
     adding,
     given,
     json_flag,
-    json_object,
-    labels_flag,
+    json_objects,
     list_flag,
+    match_flag,
     metric_flag,
+    numbers_flag,
 )
 from .read_options import overridden, read_options
 
 if TYPE_CHECKING:
     from ..config.study import Study
+
+
+def _named_files(
+    context: click.Context, parameter: click.Parameter, values: Sequence[str]
+) -> dict[str, Path]:
+    files = {}
+    for value in values:
+        name, named, file = value.partition("=")
+        name, file = (name, file) if named else (Path(value).stem, value)
+        if not (name and file) or name in files:
+            raise click.BadParameter("write NAME=FILE, with a name of its own for each")
+        files[name] = Path(file)
+    return files
 
 
 study_flags = adding(
@@ -48,12 +64,43 @@ study_flags = adding(
             help="Hub names, folders, or names at --url.  [default: the one that is served]",
         ),
         *SERVER_FLAGS,
+        list_flag("--systems", help="More candidates: copy, counts, crf, encoder, encoder:MODEL."),
+        click.option(
+            "--predictions",
+            multiple=True,
+            callback=_named_files,
+            metavar="NAME=FILE ...",
+            help="Another tool's output for the scored split, as one more candidate.",
+        ),
+        list_flag("--baselines", help="Shown beside the candidates, or none.  [default: copy,crf]"),
+        numbers_flag(
+            "--train-size",
+            kind=lambda size: size if size == "all" else int(size),
+            metavar="N,...,all",
+            help="Nested, seeded samples of train, for a learning curve.  [default: all]",
+        ),
+        click.option(
+            "--repeats",
+            type=int,
+            metavar="N",
+            help="Draws of that sample, of random examples and of sampled replies.",
+        ),
+        click.option(
+            "--folds", type=int, metavar="K", help="Cross-validate, for a corpus too small to split."
+        ),
         list_flag("--formats", help="json, kv, xml, value-first, template.  [default: json,kv,xml]"),
         list_flag("--decoding", help="free, grammar, grounded, guided.  [default: free]"),
         list_flag("--retrieval", help="bm25, cover, random, fixed.  [default: bm25]"),
+        list_flag("--guide", help="The tagger behind guided: counts, crf, encoder.  [default: counts]"),
+        numbers_flag(
+            "--guide-threshold",
+            kind=float,
+            metavar="P,...",
+            help="Spans with this chance are left to the model.  [default: the guide's own]",
+        ),
         list_flag("--preset", "presets", help="Named recipes: best."),
         click.option("--recipe", "recipes", multiple=True, type=FILE, metavar="FILE", help="A saved recipe."),
-        click.option("--shots", type=int, metavar="N", help="Examples in each prompt.  [default: 10]"),
+        numbers_flag("--shots", kind=int, metavar="N,...", help="Examples in each prompt.  [default: 10]"),
         click.option(
             "--shot-order",
             metavar="NAME",
@@ -75,14 +122,43 @@ study_flags = adding(
             is_flag=True,
             help="Drop pairs with an unknown label, or a value that is not in the sentence.",
         ),
-        click.option("--template", type=FILE, metavar="FILE", help="Your own wording of the prompt."),
-        labels_flag,
+        click.option(
+            "--template",
+            multiple=True,
+            type=FILE,
+            metavar="FILE",
+            help="Your own wording of the prompt, or `default`. Repeat it to compare.",
+        ),
+        click.option(
+            "--labels",
+            multiple=True,
+            type=FILE,
+            metavar="FILE",
+            help="Lines of 'label: description', or `none`. Repeat it to compare.",
+        ),
         *QUESTION_FLAGS,
         click.option("--max-tokens", type=int, metavar="N", help="Of a reply.  [default: 512]"),
-        click.option("--temperature", type=float, help="[default: 0]"),
-        click.option(
-            "--extra-body", callback=json_object, metavar="JSON", help="More fields for each request."
+        numbers_flag("--temperature", kind=float, metavar="T,...", help="[default: 0]"),
+        numbers_flag(
+            "--votes",
+            kind=int,
+            metavar="N,...",
+            help="Keep the spans that most of N sampled replies hold.  [default: 1]",
         ),
+        click.option(
+            "--confidence", is_flag=True, help="Ask for log probabilities, to give spans a confidence."
+        ),
+        click.option(
+            "--extra-body",
+            multiple=True,
+            callback=json_objects,
+            metavar="JSON",
+            help="More fields for each request. Repeat it to compare.",
+        ),
+        click.option(
+            "--resend-rejected", is_flag=True, help="Try again the requests that the server refused."
+        ),
+        match_flag,
         metric_flag,
         click.option("--out", type=FILE, metavar="DIR", help="The run folder.  [default: runs/CORPUS]"),
         click.option("--dry-run", is_flag=True, help="Count requests and tokens, and show a prompt."),
@@ -100,9 +176,20 @@ def study_from(flags: dict[str, Any]) -> "Study":
     changes = given(flags)
     study = load_study(changes.pop("config")) if "config" in changes else Study()
     if "template" in changes:
-        changes["template"] = read_text(changes["template"])
+        paths = changes["template"]
+        names = (
+            [path.stem for path in paths]
+            if len({path.stem for path in paths}) == len(paths)
+            else map(str, paths)
+        )
+        texts = (None if _is_word(path, "default") else read_text(path) for path in paths)
+        changes["template"] = dict(zip(names, texts, strict=True))
+    if changes.get("baselines") == ["none"]:
+        changes["baselines"] = []
     if "labels" in changes:
-        changes["descriptions"] = read_labels(changes.pop("labels"))
+        changes["descriptions"] = [
+            {} if _is_word(path, "none") else read_labels(path) for path in changes.pop("labels")
+        ]
     if "wording" in changes:
         changes["wording"] = read_labels(changes["wording"])
     if "recipes" in changes:
@@ -115,3 +202,7 @@ def study_from(flags: dict[str, Any]) -> "Study":
         changes["models"] = [known.get(name, name) for name in changes["models"]]
     study = replace(study, **changes)
     return replace(study, models=[replace(model, **for_models) for model in study.all_models()])
+
+
+def _is_word(path: Path, word: str) -> bool:
+    return str(path) == word and not path.exists()

@@ -82,12 +82,15 @@ def validated(kind: type[T], table: object, path: Path) -> T:
 def _tidied(table: dict[str, Any], path: Path) -> dict[str, Any]:
     """With lone values as lists, and paths from the file's own folder."""
     lists = ["data", "models", "formats", "decoding", "retrieval", "presets", "styles", "negatives", "seeds"]
+    lists += ["systems", "baselines"]
     for name in lists:
         if isinstance(table.get(name), str | int):
             table[name] = [table[name]]
     for name in ("train", "dev", "test", "out"):
         if isinstance(table.get(name), str):
             table[name] = str(path.parent / Path(table[name]).expanduser())
+    if isinstance(files := table.get("predictions"), dict):
+        table["predictions"] = {name: _beside(path, file) for name, file in files.items()}
     if isinstance(data := table.get("data"), list):
         table["data"] = [_beside(path, source) for source in data]
     return table

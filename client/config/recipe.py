@@ -1,18 +1,20 @@
-"""A recipe: one complete way of asking."""
+"""A recipe: every setting of one system."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 from ...grammars import FORMATS
 from ...grammars.template import QUESTION
+from ..backends.messages import Sampling
 from ..digest import short_id
 from ..errors import InputError, check_at_least
 from .template import check_question, split_template
 
 DECODINGS = ("free", "grammar", "grounded", "guided")
 RETRIEVALS = ("bm25", "cover", "random", "fixed")
+DRAWN_RETRIEVALS = ("random", "fixed")
 SHOT_ORDERS = ("nearest-last", "nearest-first", "shared")
 PRESETS: dict[str, dict[str, Any]] = {
     "best": {"format": "value-first", "decoding": "guided", "retrieval": "cover"},
@@ -47,6 +49,24 @@ class Recipe:
     max_tokens: int = 512
     temperature: float = 0.0
     extra_body: Mapping[str, Any] = field(default_factory=dict)
+    system: str = "prompt"
+    """`prompt`, or a system that asks no model: `copy`, `counts`, `crf`, `encoder` or `encoder:MODEL`."""
+    train_size: int | None = None
+    """Limits the labelled sentences to a sample of this many, drawn by `retrieval_seed`."""
+    repeat: int = 0
+    """Which of a study's repeats this is."""
+    sample: int = 0
+    """Which draw of the replies this is, at a temperature above 0."""
+    votes: int = 1
+    """This many replies are sampled, and the spans that most of them hold are kept."""
+    confidence: bool = False
+    """Ask for log probabilities, which give each span a confidence."""
+    guide: str = "counts"
+    guide_threshold: float | None = None
+    """For guided decoding: the tagger, and the least chance of a span that it leaves to the model."""
+    name: str | None = field(default=None, compare=False)
+    template_name: str | None = field(default=None, compare=False)
+    """What tables call the recipe and its template. Neither is part of the id."""
 
     def __post_init__(self) -> None:
         for name, known in (
@@ -58,9 +78,14 @@ class Recipe:
             if getattr(self, name) not in known:
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Choose from {', '.join(known)}.")
         check_at_least(self, shots=0, max_tokens=1, temperature=0, retrieval_seed=0, per_label=1)
+        check_at_least(self, train_size=1, repeat=0, sample=0, votes=1, guide_threshold=0.001)
         check_question(self.question)
-        if self.decoding == "guided" and FORMATS[self.format].per_label:
-            raise InputError(f"The format {self.format} cannot be guided. Use grounded decoding.")
+        if self.decoding not in (possible := FORMATS[self.format].decodings):
+            raise InputError(
+                f"The format {self.format} cannot be {self.decoding}. Use {', '.join(possible)}."
+            )
+        if self.votes > 1 and not self.temperature:
+            raise InputError("Votes need a temperature above 0, or every reply would be the same.")
         if self.reuse_valid and self.temperature:
             raise InputError("A free reply can stand for a constrained one only at temperature 0.")
         if self.template is not None:
@@ -68,6 +93,8 @@ class Recipe:
         if reserved := {"model", "messages", "stream", "n"} & set(self.extra_body):
             raise InputError(f"The extra body cannot set {', '.join(sorted(reserved))}.")
         object.__setattr__(self, "temperature", float(self.temperature))  # 1 and 1.0 must share an id
+        for name in ("descriptions", "wording", "extra_body"):
+            object.__setattr__(self, name, dict(getattr(self, name)))
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -79,21 +106,44 @@ class Recipe:
 
     @cached_property
     def changes(self) -> dict[str, Any]:
-        defaults = asdict(Recipe())
-        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+        default = Recipe()
+        names = (each.name for each in fields(self) if each.compare)
+        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(default, name)}
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {each: name for each in ("name", "template_name") if (name := getattr(self, each))}
+
+    @property
+    def asks_a_model(self) -> bool:
+        return self.system == Recipe.system
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        return Sampling(self.max_tokens, self.temperature, self.extra_body, self.confidence, self.votes)
+
+    @cached_property
+    def training(self) -> "Recipe":
+        """Only the settings that choose the labelled sentences to learn from."""
+        if not (self.per_label or self.train_size):
+            return Recipe()
+        return self._only("per_label", "train_size", "retrieval_seed", "repeat")
 
     @cached_property
     def examples(self) -> "Recipe":
-        """Only the settings that choose the examples. Recipes that agree on them share a floor."""
-        # A tuned model is shown none, but its floor is: those of the sentences that it was tuned on.
-        shots = Recipe.shots if self.tuned else self.shots
-        return Recipe(
-            retrieval=self.retrieval,
-            shots=shots,
-            per_label=self.per_label,
-            retrieval_seed=self.retrieval_seed,
+        """Only the settings that choose the examples. Recipes that agree on them share a baseline."""
+        drawn = self.retrieval in DRAWN_RETRIEVALS or self.per_label or self.train_size
+        # A tuned model is shown none, but its baseline is: those of the sentences that it was tuned on.
+        return replace(
+            self._only("retrieval", "per_label", "train_size", "retrieval_seed"),
+            shots=Recipe.shots if self.tuned else self.shots,
+            repeat=self.repeat if drawn else 0,
         )
 
     def unconstrained(self) -> "Recipe":
         """What stands in for this recipe on a server that cannot enforce its grammar."""
-        return replace(self, decoding="free", drop_invalid=True, reuse_valid=False)
+        unguided = replace(self, guide=Recipe.guide, guide_threshold=None)
+        return replace(unguided, decoding="free", drop_invalid=True, reuse_valid=False)
+
+    def _only(self, *names: str) -> "Recipe":
+        return Recipe(**{name: getattr(self, name) for name in names})

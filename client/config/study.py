@@ -1,55 +1,35 @@
 """A study: which models are asked about which data, in which ways."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
 from ...grammars import FORMATS
-from ...server import ServerSettings
-from ..backends.dialects import DIALECTS
-from ..backends.usage import Prices
+from ..backends.model import Model, Traffic
 from ..core import Corpus
 from ..corpora import ReadOptions, load_corpus
 from ..errors import InputError, check_at_least
-from .recipe import PRESETS, Recipe
+from .recipe import DRAWN_RETRIEVALS, PRESETS, Recipe
 
 PAPER_FORMATS = ("json", "kv", "xml")
-
-
-@dataclass(frozen=True)
-class Model:
-    """A model, and how to reach it. Without `url`, it is served on this machine with `server`."""
-
-    name: str | None = None
-    url: str | None = None
-    dialect: str = "auto"
-    tag: str | None = None
-    """Tells apart models that a server describes alike, so that they never share replies."""
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    key_variable: str = "OPENAI_API_KEY"
-    """The environment variable that holds the API key for `url`."""
-    server: ServerSettings = field(default_factory=ServerSettings)
-    prices: Prices | None = None
-
-    def __post_init__(self) -> None:
-        if self.dialect not in ("auto", *DIALECTS):
-            raise InputError(f"Unknown dialect {self.dialect!r}. Choose from auto, {', '.join(DIALECTS)}.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Traffic:
-    """How hard a server is driven, and how long it is waited for."""
-
-    concurrency: int = 256
-    retries: int = 7
-    timeout: float = 600
-    """Seconds in which the server answers no request at all."""
-    token_budget: int | None = None
-
-    def __post_init__(self) -> None:
-        check_at_least(self, concurrency=1, retries=0, timeout=0.01, token_budget=1)
+VOTING_TEMPERATURE = 0.7
+_AXES = (
+    "shots",
+    "temperature",
+    "template",
+    "descriptions",
+    "extra_body",
+    "votes",
+    "guide",
+    "guide_threshold",
+)
+_SHARED = ("shot_order", "per_label", "drop_invalid", "max_tokens", "confidence")
+_DRAWS = ("per_label", "train_size", "repeats")
+_PROMPT_SETTINGS = tuple(
+    name for name in (*_AXES, *_SHARED, "reuse_valid", "question", "wording") if name not in _DRAWS
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,44 +54,97 @@ class Study(Traffic):
     presets: Sequence[str] = ()
     recipes: Sequence[Recipe] = ()
     """With presets or recipes alone, the paper's protocol is not run."""
-    shots: int = Recipe.shots
+    shots: int | Sequence[int] = Recipe.shots
     shot_order: str = Recipe.shot_order
     per_label: int | None = None
     reuse_valid: bool = False
     drop_invalid: bool = False
-    template: str | None = None
-    descriptions: Mapping[str, str] = field(default_factory=dict)
+    template: str | Mapping[str, str | None] | Sequence[str | None] | None = None
+    """Its text, or several, which a mapping names. None is the built-in one."""
+    descriptions: Mapping[str, str] | Sequence[Mapping[str, str]] = field(default_factory=dict)
     question: str = Recipe.question
     wording: Mapping[str, str] = field(default_factory=dict)
     max_tokens: int = Recipe.max_tokens
-    temperature: float = Recipe.temperature
-    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    temperature: float | Sequence[float] = Recipe.temperature
+    extra_body: Mapping[str, Any] | Sequence[Mapping[str, Any]] = field(default_factory=dict)
+    votes: int | Sequence[int] = 1
+    """With no temperature above 0, votes are sampled at 0.7."""
+    confidence: bool = False
+    guide: str | Sequence[str] = Recipe.guide
+    guide_threshold: float | Sequence[float] | None = None
+
+    systems: Sequence[str] = ()
+    predictions: Mapping[str, Path] = field(default_factory=dict)
+    """More candidates. With these alone, and no model or setting of a prompt, no server is used."""
+    baselines: Sequence[str] = ("copy",)
+    train_size: int | Literal["all"] | Sequence[int | Literal["all"]] = "all"
+    repeats: int = 1
+    """Draws of whatever a recipe leaves to chance: its sample of train, its examples, its replies."""
+    folds: int | None = None
+    resend_rejected: bool = False
 
     metric: Literal["micro", "macro", "sentence"] = "micro"
+    match: Literal["pairs", "offsets"] = "pairs"
     out: Path | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("data", "models", "formats", "decoding", "retrieval", "presets", "recipes"):
+        for name in (
+            "data",
+            "models",
+            "formats",
+            "decoding",
+            "retrieval",
+            "presets",
+            "recipes",
+            "systems",
+            "baselines",
+        ):
             object.__setattr__(self, name, as_tuple(getattr(self, name)))
-        check_at_least(self, limit=1, seed=0)
+        check_at_least(self, limit=1, seed=0, repeats=1, folds=2)
         if len(self.data) > 1 and (self.train or self.dev or self.test):
             raise InputError("--train, --dev and --test go with one corpus at most.")
         if unknown := set(self.presets) - set(PRESETS):
             raise InputError(f"Unknown preset {min(unknown)!r}. Choose from {', '.join(PRESETS)}.")
+        if empty := [name for name in (*_AXES, "train_size") if not as_tuple(getattr(self, name))]:
+            raise InputError(f"{empty[0]} needs a value.")
         self.all_recipes()
 
     def all_models(self) -> list[Model]:
         return [Model(model) if isinstance(model, str) else model for model in self.models] or [Model()]
 
     def all_recipes(self) -> list[Recipe]:
-        crossed = self.formats or self.decoding or self.retrieval or not (self.presets or self.recipes)
+        """Every candidate. Those that ask a model are run with each model."""
+        crossed = self.formats or self.decoding or self.retrieval or self._runs_the_protocol
         grid = product(self.formats or PAPER_FORMATS, self.decoding or ["free"], self.retrieval or ["bm25"])
-        asked = [self._recipe(format=f, decoding=d, retrieval=r) for f, d, r in grid if crossed]
-        return list(dict.fromkeys([*asked, *self.preset_recipes(), *self.recipes]))
+        asked = [r for f, d, e in grid if crossed for r in self._recipes(format=f, decoding=d, retrieval=e)]
+        given = [each for recipe in self.recipes for each in self._draws(recipe, as_given=True)]
+        files = [Recipe(system=f"predictions:{file}", name=name) for name, file in self.predictions.items()]
+        others = [
+            each
+            for system, retrieval, shots in product(
+                self.systems, self.retrieval or ["bm25"], as_tuple(self.shots)
+            )
+            for each in self._draws(
+                Recipe(system=system, retrieval=retrieval, shots=shots, per_label=self.per_label)
+            )
+        ]
+        return list(dict.fromkeys([*asked, *self.preset_recipes(), *given, *others, *files]))
 
     def preset_recipes(self) -> list[Recipe]:
-        return [self._recipe(**PRESETS[name]) for name in self.presets]
+        return [recipe for name in self.presets for recipe in self._recipes(**PRESETS[name])]
+
+    def idle_settings(self) -> list[str]:
+        """Those that are set, and make no difference to any recipe."""
+        default, recipes = Study(), self.all_recipes()
+        changed = [
+            name for name in (*_PROMPT_SETTINGS, *_DRAWS) if getattr(self, name) != getattr(default, name)
+        ]
+        return [
+            name
+            for name in changed
+            if replace(self, **{name: getattr(default, name)}).all_recipes() == recipes
+        ]
 
     def corpora(self) -> list[Corpus]:
         files = {"train": self.train, "dev": self.dev, "test": self.test}
@@ -123,16 +156,50 @@ class Study(Traffic):
             for source in sources
         ]
 
-    def _recipe(self, **choices: Any) -> Recipe:
-        shared = ("shots", "shot_order", "per_label", "drop_invalid", "template", "descriptions")
-        sampling = ("max_tokens", "temperature", "extra_body")
-        recipe = Recipe(**{name: getattr(self, name) for name in shared + sampling} | choices)
-        # A setting that does nothing for a recipe stays out of it, and so out of its id.
-        if recipe.retrieval in ("random", "fixed") or recipe.per_label:
-            recipe = replace(recipe, retrieval_seed=self.seed)
-        if FORMATS[recipe.format].per_label:
-            return replace(recipe, question=self.question, wording=self.wording)
-        return replace(recipe, reuse_valid=self.reuse_valid and recipe.decoding in ("grammar", "grounded"))
+    @property
+    def _runs_the_protocol(self) -> bool:
+        if self.presets or self.recipes:
+            return False
+        if not (self.systems or self.predictions) or any(model != Model() for model in self.all_models()):
+            return True
+        default = Study()
+        return any(getattr(self, name) != getattr(default, name) for name in _PROMPT_SETTINGS)
+
+    def _recipes(self, **choices: Any) -> Iterator[Recipe]:
+        """One for each value of each axis, and each draw."""
+        shared = {name: getattr(self, name) for name in _SHARED}
+        named = self.template if isinstance(self.template, Mapping) else {}
+        axes = {name: as_tuple(getattr(self, name)) for name in _AXES}
+        axes["template"] = tuple(named.values()) or as_tuple(self.template or None)
+        for values in product(*axes.values()):
+            chosen = dict(zip(axes, values, strict=True))
+            if chosen["votes"] > 1 and not chosen["temperature"]:
+                if any(axes["temperature"]):
+                    continue
+                chosen["temperature"] = VOTING_TEMPERATURE
+            name = next((name for name, text in named.items() if text == chosen["template"]), None)
+            # A flag that is set changes a preset too, unless the preset is about that very setting.
+            recipe = Recipe(**shared | chosen | choices, template_name=name)
+            # A setting that does nothing for a recipe stays out of it, and so out of its id.
+            if recipe.decoding != "guided":
+                recipe = replace(recipe, guide=Recipe.guide, guide_threshold=None)
+            if FORMATS[recipe.format].per_label:
+                recipe = replace(recipe, question=self.question, wording=self.wording)
+            elif recipe.decoding in ("grammar", "grounded"):
+                recipe = replace(recipe, reuse_valid=self.reuse_valid)
+            yield from self._draws(recipe)
+
+    def _draws(self, recipe: Recipe, *, as_given: bool = False) -> Iterator[Recipe]:
+        """A recipe that leaves nothing to chance has only one. One that is `as_given` keeps its own seed."""
+        for size, repeat in product(as_tuple(self.train_size), range(self.repeats)):
+            drawn = recipe if size == "all" else replace(recipe, train_size=size)
+            draws_examples = drawn.retrieval in DRAWN_RETRIEVALS or drawn.per_label or drawn.train_size
+            if draws_examples:
+                seed = recipe.retrieval_seed if as_given and size == "all" else self.seed
+                drawn = replace(drawn, retrieval_seed=seed + repeat, repeat=repeat)
+            if drawn.temperature:
+                drawn = replace(drawn, sample=recipe.sample + self.seed + repeat, repeat=repeat)
+            yield drawn
 
 
 def as_tuple(given: object) -> tuple[Any, ...]:

@@ -24,6 +24,7 @@ class Index:
         model = bm25s.BM25(auto_compile=False)
         model.index((rows, self._ids), show_progress=False)
         self._size = len(rows)
+        # The sparse matrix that bm25s saves and loads. pyproject.toml pins the releases known to have it.
         self._starts = model.scores["indptr"]
         self._rows = model.scores["indices"].astype(np.intp)
         self._weights: Scores = np.ceil(model.scores["data"] * _SCALE).astype(np.int32)

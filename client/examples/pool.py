@@ -1,57 +1,93 @@
 """Choosing a sentence's examples from the labelled pool."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
 from itertools import count, islice, pairwise
 
 from ...grammars.words import folded, folded_words, is_unspaced
 from ..config.recipe import Recipe
 from ..core import Sentence
 from ..digest import digest
-from ..systems.counts import Counts, Guide, guide_for
+from .habits import nesting_of, repeated_labels
 from .index import EXCLUDED, Index, best_rows
-from .sampling import per_label_sample
+from .sampling import per_label_sample, sized_sample
+from .sharing import shared_order
 
 # What is left of a term's weight each time that a chosen example holds it.
 _COVERED_WEIGHT = 0.35
+_RETRIEVALS_KEPT = 4096
 
 
 class Pool:
-    """The sentences that examples are drawn from. Exact repeats count once."""
+    """The labelled sentences that a system may learn from. Exact repeats count once."""
 
     def __init__(self, sentences: Iterable[Sentence], *, allow_same_text: bool = False) -> None:
         self.sentences = list(dict.fromkeys(sentences))
-        self.labels = sorted({span.label for sentence in self.sentences for span in sentence.spans})
-        self._samples: dict[tuple[int, int], Pool] = {}
+        self._label_counts = _count_labels(self.sentences)
+        self.labels = sorted(self._label_counts)
+        self._whole = self.sentences
+        self._allow_same_text = allow_same_text
+        self._samples: dict[Recipe, Pool] = {}
         self._rows_by_text: dict[str, list[int]] = defaultdict(list)
         if not allow_same_text:
             for row, sentence in enumerate(self.sentences):
                 self._rows_by_text[folded(sentence.text)].append(row)
+        # Recipes that differ only in how they ask come for the same examples, one soon after the other.
+        self._examples = lru_cache(_RETRIEVALS_KEPT)(self._retrieve)
+        self.in_shared_order = lru_cache(8)(self._in_shared_order)
 
     def examples(self, text: str, recipe: Recipe) -> list[Sentence]:
         """Nearest first. A sentence is never its own example."""
-        return self.limited(recipe)._examples(text, recipe)
-
-    def guide(self, text: str, examples: Sequence[Sentence], recipe: Recipe) -> Guide:
-        """Nor is a sentence ever counted toward its own guide."""
-        pool = self.limited(recipe)
-        with pool._counts.without([pool.sentences[row] for row in pool._own_rows(text)]):
-            return guide_for(text, examples, pool._counts)
+        return self.limited(recipe)._examples(text, recipe.examples if recipe.shots else recipe)
 
     def limited(self, recipe: Recipe) -> "Pool":
         """The part of the pool that the recipe may draw on."""
-        if recipe.per_label is None:
+        if not (draw := recipe.training).changes:
             return self
-        if (draw := (recipe.per_label, recipe.retrieval_seed)) not in self._samples:
-            sample = per_label_sample(self.sentences, *draw)
-            self._samples[draw] = Pool(sample, allow_same_text=not self._rows_by_text)
+        if draw not in self._samples:
+            sample = self._whole
+            if draw.train_size:
+                sample = sized_sample(sample, draw.train_size, draw.retrieval_seed)
+            if draw.per_label:
+                sample = per_label_sample(sample, draw.per_label, draw.retrieval_seed)
+            allowed = filter(set(self.sentences).__contains__, sample)
+            self._samples[draw] = Pool(allowed, allow_same_text=self._allow_same_text)
         return self._samples[draw]
+
+    def without(self, texts: Iterable[str]) -> "Pool":
+        """Its samples are this pool's, less those texts, so that all systems learn from the same ones."""
+        hidden = {row for text in texts for row in self._own_rows(text)}
+        if not hidden:
+            return self
+        pool = Pool(each for row, each in enumerate(self.sentences) if row not in hidden)
+        pool._whole = self._whole
+        return pool
+
+    def own(self, text: str) -> list[Sentence]:
+        """The sentences with this very text, from which nothing about it may be learned."""
+        return [self.sentences[row] for row in self._own_rows(text)]
+
+    def labels_for(self, text: str) -> list[str]:
+        if not (own := self.own(text)):
+            return self.labels
+        return sorted(self._label_counts - _count_labels(own))
+
+    def nesting_for(self, text: str) -> int:
+        """0 if no spans overlap, or else the most spans that start at one place."""
+        return max(self._nestings - Counter(map(nesting_of, self.own(text))), default=0)
+
+    @cached_property
+    def repeated_labels(self) -> frozenset[str]:
+        return repeated_labels(self.sentences)
+
+    def _in_shared_order(self, texts: tuple[str, ...], recipe: Recipe) -> dict[str, list[Sentence]]:
+        return dict(zip(texts, shared_order([self.examples(text, recipe) for text in texts]), strict=True))
 
     def _own_rows(self, text: str) -> list[int]:
         return self._rows_by_text.get(folded(text), [])
 
-    def _examples(self, text: str, recipe: Recipe) -> list[Sentence]:
+    def _retrieve(self, text: str, recipe: Recipe) -> list[Sentence]:
         own = self._own_rows(text)
         shots = min(recipe.shots, len(self.sentences) - len(own))
         if not shots:
@@ -67,16 +103,8 @@ class Pool:
         return [self.sentences[row] for row in rows]
 
     @cached_property
-    def nesting(self) -> int:
-        """0 if no spans overlap, or else the most spans that start at one place."""
-        spans = [sentence.spans for sentence in self.sentences]
-        if not any(right.start < left.end for each in spans for left, right in pairwise(each)):
-            return 0
-        return max(sum(other.start == span.start for other in each) for each in spans for span in each)
-
-    @cached_property
-    def _counts(self) -> Counts:
-        return Counts(self.sentences)
+    def _nestings(self) -> Counter[int]:
+        return Counter(map(nesting_of, self.sentences))
 
     @cached_property
     def _by_words(self) -> Index:
@@ -112,6 +140,10 @@ class Pool:
             if row not in seen:
                 seen.add(row)
                 yield row
+
+
+def _count_labels(sentences: Iterable[Sentence]) -> Counter[str]:
+    return Counter(span.label for sentence in sentences for span in sentence.spans)
 
 
 def _words(text: str) -> list[str]:

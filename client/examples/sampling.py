@@ -12,6 +12,11 @@ def seeded_order(count: int, seed: int) -> list[int]:
     return sorted(range(count), key=lambda row: hashlib.sha256(b"%d:%d" % (seed, row)).digest())
 
 
+def sized_sample(sentences: Sequence[Sentence], size: int, seed: int) -> list[Sentence]:
+    """A smaller sample lies within a larger one of the same seed."""
+    return [sentences[row] for row in sorted(seeded_order(len(sentences), seed)[:size])]
+
+
 def per_label_sample(sentences: Sequence[Sentence], instances: int, seed: int) -> list[Sentence]:
     """Whole sentences that hold each label this many times, or as often as it occurs.
 

@@ -1,27 +1,33 @@
-"""The sentences that are scored, and the pool that their examples come from."""
+"""The sentences that are scored, and what a system may learn from before it labels each of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
-from ..config.recipe import Recipe
+from ...grammars.words import folded
 from ..core import Corpus, Sentence
+from ..corpora.segments import labelled_segments, segments_of
+from ..corpora.splitting import tied_rows
+from ..digest import digest, text_id
 from ..errors import InputError
 from .pool import Pool
 from .sampling import seeded_order
-from .sharing import shared_order
 
 WHOLE = "train+dev"
-"""The split of a corpus too small to hold any sentences back: each draws its examples from the others."""
+"""The split of a corpus too small to hold any sentences back: each learns from the others."""
+FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
     corpus: Corpus
     split: str
-    seed: int
+    seed: int = 0
     limit: int | None = None
-    _shared: dict[Recipe, list[list[Sentence]]] = field(default_factory=dict, init=False)
+    folds: int | None = None
+    """Cross-validates every system. Left out, only trained ones are, and only where they must be."""
+    left_out: Collection[str] = frozenset()
+    """The `text_id` of sentences that a model has already been trained on."""
 
     def __post_init__(self) -> None:
         if not self.sentences:
@@ -35,18 +41,59 @@ class Target:
 
     @cached_property
     def pool(self) -> Pool:
-        return Pool(sentences_of(self.corpus, pool_split(self.split)))
+        sentences = sentences_of(self.corpus, pool_split(self.split))
+        return Pool(part for each in sentences for part in labelled_segments(each, self.corpus.split_over))
 
     @cached_property
     def sample(self) -> Sequence[int]:
         """Rows of the split in a seeded random order, so that any prefix is a fair sample."""
-        return seeded_order(len(self.sentences), self.seed)[: self.limit]
+        rows = seeded_order(len(self.sentences), self.seed)
+        if self.left_out:
+            rows = [row for row in rows if text_id(self.sentences[row].text) not in self.left_out]
+        return rows[: self.limit]
 
-    def shared_examples(self, choice: Recipe) -> list[list[Sentence]]:
-        """For each row. Ordered over the whole split, so that no prompt depends on the limit."""
-        if choice not in self._shared:
-            self._shared[choice] = shared_order([self.pool.examples(s.text, choice) for s in self.sentences])
-        return self._shared[choice]
+    @cached_property
+    def texts(self) -> tuple[str, ...]:
+        """Every segment that may be labelled, whatever the limit."""
+        limit = self.corpus.split_over
+        return tuple(text for each in self.sentences for _, text in segments_of(each.text, limit))
+
+    def folds_for(self, trained: bool) -> int | None:
+        # A segment's neighbours in its own text must be held out with it.
+        needs_folds = self.split == pool_split(self.split) and (trained or is_cut(self.corpus))
+        return self.folds or (FOLDS if needs_folds else None)
+
+    def pool_of(self, row: int, trained: bool) -> Pool:
+        """What a system may learn from, to label this row."""
+        if self.folds_for(trained):
+            return self._fold_pools[row]
+        return self._held_out if trained else self.pool
+
+    @cached_property
+    def _held_out(self) -> Pool:
+        return self._without(range(len(self.sentences)))
+
+    @cached_property
+    def _fold_pools(self) -> dict[int, Pool]:
+        """Rows with one text or from one document share a fold. No seed moves them."""
+        count, keys = self.folds or FOLDS, [folded(each.text) for each in self.sentences]
+        documents = [
+            document
+            for part in self.split.split("+")
+            for document in self.corpus.documents.get(part) or [None] * len(self.corpus.splits.get(part, ()))
+        ]
+        if len(groups := tied_rows(keys, documents)) < 2:
+            groups = tied_rows(keys, [None] * len(keys))
+        folds: list[list[int]] = [[] for _ in range(min(count, len(groups)))]
+        for rows in sorted(groups, key=lambda rows: (-len(rows), digest(min(keys[row] for row in rows)))):
+            min(folds, key=len).extend(rows)
+        return {row: pool for rows in folds for pool in [self._without(rows)] for row in rows}
+
+    def _without(self, rows: Sequence[int]) -> Pool:
+        parts = (
+            part for row in rows for part in labelled_segments(self.sentences[row], self.corpus.split_over)
+        )
+        return self.pool.without(part.text for part in parts)
 
 
 def sentences_of(corpus: Corpus, split: str) -> list[Sentence]:
@@ -54,4 +101,9 @@ def sentences_of(corpus: Corpus, split: str) -> list[Sentence]:
 
 
 def pool_split(split: str) -> str:
-    return WHOLE if split == WHOLE else "train"
+    return split if "+" in split else "train"
+
+
+def is_cut(corpus: Corpus) -> bool:
+    longest = max((len(each.text) for split in corpus.splits.values() for each in split), default=0)
+    return corpus.split_over is not None and longest > corpus.split_over

@@ -1,17 +1,19 @@
 """Which cell of a run folder labels new text."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from ..backends.model import Model
 from ..config.files import validated
-from ..config.study import Model
 from ..core import Corpus
 from ..errors import InputError
 from ..runs.folder import reading
 from ..runs.records import Cell
 from ..runs.run import report_on
+from ..systems import kind_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ def choose_cell(folder: Path, model: str | None, data: str | None, cell: str | N
         if cells["data"].n_unique() > 1:
             raise InputError(f"{folder} holds several corpora, so give --data: {_listed(cells, 'data')}")
         stored, records = {each.id: each for each in store.cells()}, store.models()
+        if not cell and len(usable := cells.filter(pl.col("id").is_in(_running_here(stored)))):
+            cells = usable
         named = [
             id
             for id, each in stored.items()
@@ -45,15 +49,22 @@ def choose_cell(folder: Path, model: str | None, data: str | None, cell: str | N
         candidates = selected if len(selected) or cell else _best_of_each_model(cells)
         row = (candidates if len(candidates) else cells).sort("micro_f1", descending=True).row(0, named=True)
         chosen = stored[row["id"]]
-        assert chosen.model
+        if not kind_of(chosen.recipe.system).runs_here:
+            raise InputError(
+                f"{row['name']} is another tool's output, which cannot label new text. Give --cell."
+            )
         reason = "as asked" if cell else "as selected" if len(selected) else "the best cell"
         reason = f"{row['name']} ({reason}: {row['micro_f1']:.1f} micro F1 on {row['data']} {row['split']})."
         if row["split"] == "test" and not cell:
             reason += " It was chosen on test, so that score may flatter it. `client select` chooses on dev."
         if not row["complete"]:
             reason += " The run is incomplete."
-        access = validated(Model, records[chosen.model].access, folder)
+        access = validated(Model, records[chosen.model].access, folder) if chosen.model else Model()
         return Choice(chosen, store.corpus(chosen.corpus), access, reason)
+
+
+def _running_here(cells: Mapping[str, Cell]) -> list[str]:
+    return [id for id, cell in cells.items() if kind_of(cell.recipe.system).runs_here]
 
 
 def _best_of_each_model(cells: pl.DataFrame) -> pl.DataFrame:

@@ -1,24 +1,17 @@
-"""Asking about a stream of documents, and handing their answers on in order."""
+"""Labelling a stream of documents, and handing the results on in order."""
 
+import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass, field
 from itertools import islice
 
 from ...grammars import Mention
-from ...grammars.placing import Placer
-from ..backends.backend import Session
 from ..core import Span
-from ..corpora.segments import segments_of
-from ..errors import RunInterrupted
-from ..examples.pool import Pool
 from ..progress import Bar
-from ..runner.plan import BLOCK
-from ..runner.runner import Inbox, Question
-from ..runs.store import Store
-from ..systems.prompted.replies import read_reply
-from ..systems.prompted.system import Asker
+from ..runner.runner import Job, Runner
+from ..systems.reading import outcome_of
+from ..systems.system import System
 from .feed import Feed
 from .inputs import Document
 from .result import Extraction
@@ -27,82 +20,59 @@ from .result import Extraction
 _MOST_WAITING = 4096
 
 
-@dataclass
-class _Waiting:
-    document: Document
-    pieces: list[tuple[int, str]]
-    keys: list[bytes] = field(default_factory=list)
-    """Of the answer for each piece that has been asked about."""
-    answered: int = 0
+async def label_in_order(
+    runner: Runner,
+    system: System,
+    documents: Iterable[Document],
+    on_extraction: Callable[[Extraction], None],
+    bar: Bar,
+) -> None:
+    """A fault in the input is raised once all that came before it is handed on."""
+    waiting: deque[tuple[Document, Job]] = deque()
+    done: set[Job] = set()
+    moved = asyncio.Event()
+
+    def hand_on(job: Job) -> None:
+        done.add(job)
+        (bar.skip if job.spent.reused else bar.advance)()
+        while waiting and waiting[0][1] in done:
+            document, first = waiting.popleft()
+            done.remove(first)
+            on_extraction(extraction_of(document, first))
+            moved.set()
+
+    async def blocks(feed: Feed) -> AsyncIterator[list[Job]]:
+        while await feed.has_more():
+            room = min(system.block, _MOST_WAITING - len(waiting))
+            block = [(each, Job(system, each.text, hand_on)) for each in islice(feed.at_hand(), room)]
+            waiting.extend(block)
+            yield [job for _, job in block]
+            while len(waiting) >= _MOST_WAITING:
+                moved.clear()
+                await moved.wait()
+
+    with closing(Feed(documents)) as feed:
+        await runner.run(blocks(feed))
+    if feed.error:
+        raise feed.error
 
 
-@dataclass
-class Labelling:
-    asker: Asker
-    pool: Pool
-    store: Store
-    split_over: int
-    on_extraction: Callable[[Extraction], None]
-    _waiting: deque[_Waiting] = field(default_factory=deque, init=False)
-
-    async def run(self, session: Session, documents: Iterable[Document], bar: Bar) -> None:
-        """A fault in the input is raised once all that came before it is handed on."""
-        inbox = Inbox(self.store, bar, self._hand_on)
-        with closing(Feed(documents)) as feed:
-            while await feed.has_more():
-                await inbox.ask(session, self._blocks(feed))
-                self._hand_on()
-                if self._waiting:
-                    raise RunInterrupted(
-                        f"A request never succeeded: {session.sender.last_failure}. The same command resumes."
-                    )
-        if feed.error:
-            raise feed.error
-
-    def _blocks(self, feed: Feed) -> Iterator[list[Question]]:
-        questions = self._questions(feed)
-        while block := list(islice(questions, BLOCK)):
-            yield block
-            self._hand_on()
-
-    def _questions(self, feed: Feed) -> Iterator[Question]:
-        for document in feed.at_hand():
-            waiting = _Waiting(document, list(segments_of(document.text, self.split_over)))
-            self._waiting.append(waiting)
-            for _, text in waiting.pieces:
-                question = self.asker.question(text, self.pool.examples(text, self.asker.recipe))
-                waiting.keys.append(question.key)
-                yield question
-            if len(self._waiting) >= _MOST_WAITING:
-                return
-
-    def _hand_on(self) -> None:
-        while self._waiting:
-            first = self._waiting[0]
-            while first.answered < len(first.keys) and self.store.reply(first.keys[first.answered]):
-                first.answered += 1
-            if first.answered < len(first.pieces):
-                return
-            self.on_extraction(self._extraction(self._waiting.popleft()))
-
-    def _extraction(self, waiting: _Waiting) -> Extraction:
-        spans: set[Span] = set()
-        unplaced: dict[Mention, None] = {}
-        truncated, error = False, None
-        for (shift, text), key in zip(waiting.pieces, waiting.keys, strict=True):
-            reply = self.store.reply(key)
-            assert reply
-            truncated |= reply.outcome == "truncated"
-            error = reply.text if reply.outcome == "rejected" else error
-            labels = self.asker.labels
-            for mention, offsets in read_reply(
-                reply.text, reply.outcome, self.asker.format, labels, Placer(text)
-            ):
-                if offsets and mention.label in labels:
-                    spans.add(Span(shift + offsets[0], shift + offsets[1], mention.label))
-                else:
-                    unplaced[mention] = None
-        document = waiting.document
-        return Extraction(
-            document.text, tuple(sorted(spans)), tuple(unplaced), truncated, error, document.fields
-        )
+def extraction_of(document: Document, job: Job) -> Extraction:
+    found = outcome_of(document.text, job.answers, job.system.reader)
+    spans: dict[Span, float | None] = {}
+    unplaced: dict[Mention, None] = {}
+    for label, value, start, end, confidence in found.predictions:
+        if start is not None and end is not None and label in job.system.labels:
+            spans[Span(start, end, label)] = confidence
+        else:
+            unplaced[Mention(label, value)] = None
+    return Extraction(
+        document.text,
+        tuple(sorted(spans)),
+        tuple(unplaced),
+        found.truncated,
+        job.failure or found.refusal or found.fault,
+        document.fields,
+        {span: confidence for span, confidence in spans.items() if confidence is not None},
+        job.failure is not None,
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...grammars import Mention
-from ..core import Sentence
+from ..core import Sentence, Span
 from ..corpora import native_record
 
 _OUR_KEYS = ("text", "spans", "unplaced", "truncated", "error")
@@ -18,9 +18,13 @@ class Extraction(Sentence):
     truncated: bool = False
     """A reply reached the token limit, so spans may be missing."""
     error: str | None = None
-    """The server's reason for refusing some of the text."""
+    """Why some of the text has no answer."""
     fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The record that the text came in."""
+    confidences: Mapping[Span, float] = field(default_factory=dict, hash=False)
+    """From 0 to 1, for the spans that have one."""
+    transient: bool = False
+    """Whether the error may pass, so that another call tries the text again."""
 
     def to_dict(self) -> dict[str, Any]:
         """The native format. An input field that has one of its names is kept as `input_NAME`."""
@@ -32,4 +36,8 @@ class Extraction(Sentence):
             record[name] = value
         unplaced = [mention._asdict() for mention in self.unplaced]
         unusual = {"unplaced": unplaced, "truncated": self.truncated, "error": self.error}
-        return record | native_record(self) | {name: value for name, value in unusual.items() if value}
+        native = native_record(self)
+        for span, written in zip(self.spans, native["spans"], strict=True):
+            if span in self.confidences:
+                written["confidence"] = round(self.confidences[span], 4)
+        return record | native | {name: value for name, value in unusual.items() if value}

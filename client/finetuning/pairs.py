@@ -47,7 +47,7 @@ def training_pairs(variant: Variant) -> TrainingPairs:
 
 def _pairs(sentence: Sentence, prompter: Prompter, variant: Variant) -> Iterator[Pair]:
     asked = zip(prompter.prompts(sentence.text, ()), prompter.answers(sentence), strict=True)
-    pairs = [Pair(str(turn["content"]), answer) for [turn], answer in asked]
+    pairs = [Pair(turn["content"], answer) for [turn], answer in asked]
     negatives = [pair for pair in pairs if pair.target == _TEMPLATE.empty]
     dropped: list[Pair] = []
     if variant.negatives != "all":

@@ -1,83 +1,121 @@
-"""Questions, and which of their requests are still to be sent or answered."""
+"""The one path from texts to answers, for `evaluate`, `select` and `extract` alike."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterable, Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from ..backends.backend import Session
-from ..backends.messages import Reply, Request
-from ..digest import digest
-from ..progress import Bar
-from ..runs.store import Store
+from ..backends.messages import TransientError
+from ..blocking import task_group
+from ..corpora.segments import segments_of
+from ..systems.answers import Answer
+from ..systems.system import Plan, Segment, System
+from .requester import Requester, Spent
 
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    """What must be asked to answer one sentence in one way: often one request, sometimes none or several."""
-
-    key: bytes
-    """Its answer is stored under this."""
-    requests: Sequence[Request]
-    conclude: "Callable[[Sequence[Reply]], Reply | Question] | None" = None
-    """Makes the answer from the replies, or asks on. None if the one request's reply is the answer."""
-    settled: int | None = None
-    """How many of the answer's mentions the examples fixed."""
-
-    @classmethod
-    def answered(cls, reply: Reply, settled: int | None = None) -> "Question":
-        """An answer that no model wrote is stored like any other, under a key of its own content."""
-        return cls(digest([reply.text, reply.prompt_tokens]), (), lambda _: reply, settled)
+# Tasks made ahead, for each request that may be in flight, so that a free slot is filled at once.
+_AHEAD = 2
 
 
-class Inbox:
-    """Stores each reply, and each answer once its replies are in. No request goes out twice."""
+@dataclass(slots=True, eq=False)
+class Job:
+    """One system and one text. `on_done` gets the job once it has its answers, or its failure."""
 
-    def __init__(self, store: Store, bar: Bar, on_answer: Callable[[], None] = lambda: None) -> None:
-        self._store = store
-        self._bar = bar
-        self._on_answer = on_answer
-        self._waiting: dict[bytes, list[Question]] = {}
-        self._unsent: list[Request] = []
+    system: System
+    text: str
+    on_done: Callable[["Job"], None]
+    row: int | None = None
+    answers: list[Answer] = field(default_factory=list)
+    failure: str | None = None
+    """Why a request never succeeded. It may when it is tried again."""
+    spent: Spent = field(default_factory=Spent)
+    waiting: int = 0
 
-    async def ask(self, session: Session, blocks: Iterable[Iterable[Question]]) -> None:
-        """Blocks are drawn only as their requests can be sent."""
-        await self._store.committing(session.send(self._requests(blocks), self._on_reply))
-        while self._unsent:
-            await self._store.committing(session.send(self._requests([()]), self._on_reply))
 
-    def _requests(self, blocks: Iterable[Iterable[Question]]) -> Iterator[Request]:
-        ready: Iterator[Request] = iter(())
-        for block in blocks:
-            for question in block:
-                if self._store.reply(question.key) or self._pursue(question):
-                    self._bar.skip()
-                # Built all at once, a block would leave the server's slots empty meanwhile.
-                yield from islice(ready, 1)
-            yield from ready
-            # Prompts with a common prefix become neighbours, as do a prompt's free and constrained forms.
-            ready, self._unsent = iter(sorted(self._unsent, key=lambda request: request.turns)), []
-        yield from ready
+Step = tuple[Job, Segment, Plan]
 
-    def _pursue(self, question: Question) -> bool:
-        """Whether it is now answered. If not, it waits for the last of its missing replies."""
-        stored = [self._store.reply(each.key) if question.conclude else None for each in question.requests]
-        if missing := [each for each, reply in zip(question.requests, stored, strict=True) if reply is None]:
-            for request in missing:
-                if request.key not in self._waiting:
-                    self._waiting[request.key] = []
-                    self._unsent.append(request)
-            self._waiting[missing[-1].key].append(question)
-            return False
-        assert question.conclude
-        outcome = question.conclude(list(filter(None, stored)))
-        if isinstance(outcome, Question):
-            return self._pursue(outcome)
-        self._store.add_reply(question.key, outcome)
-        return True
 
-    def _on_reply(self, request: Request, reply: Reply) -> None:
-        self._store.add_reply(request.key, reply)
-        for question in self._waiting.pop(request.key):
-            if question.conclude is None or self._pursue(question):
-                self._bar.advance()
-        self._on_answer()
+class Runner:
+    """Several tasks may call `run` at once. They share the backend's limits, and its replies."""
+
+    def __init__(self, requester: Requester, split_over: int | None) -> None:
+        self._requester = requester
+        self._split_over = split_over
+
+    async def run(self, blocks: AsyncIterable[Sequence[Job]]) -> None:
+        """Blocks are drawn only as their requests can be sent. Each block's systems must be prepared."""
+        room = asyncio.Semaphore(_AHEAD * self._requester.concurrency)
+        async with task_group() as group:
+            async for block in blocks:
+                for steps in self._planned(block):
+                    first_of: dict[Hashable, asyncio.Task[None]] = {}
+                    for step in await self._in_sending_order(steps):
+                        await room.acquire()
+                        task = group.create_task(self._ask(step, first_of.get(step[2].group)))
+                        task.add_done_callback(lambda _: room.release())
+                        if step[2].group is not None:
+                            first_of.setdefault(step[2].group, task)
+
+    def _planned(self, block: Sequence[Job]) -> Iterator[Iterator[Step]]:
+        """In rounds of a bounded size, since one text may have any number of segments."""
+        waiting: dict[System, list[tuple[Job, Segment]]] = defaultdict(list)
+        for job in block:
+            segments = segments_of(job.text, None if job.system.takes_whole_texts else self._split_over)
+            own = [(job, Segment(text, start, job.row)) for start, text in segments]
+            waiting[job.system] += own
+            job.waiting = len(own)
+            if not own:
+                job.on_done(job)
+        size = max((system.block for system in waiting), default=1)
+        for start in range(0, max(map(len, waiting.values()), default=0), size):
+            yield (
+                step for system, own in waiting.items() for step in _steps(system, own[start : start + size])
+            )
+
+    async def _in_sending_order(self, steps: Iterator[Step]) -> list[Step]:
+        """Finishes the steps that need no request, and returns the rest."""
+        asking, rested = [], time.monotonic()
+        for job, segment, plan in steps:
+            if plan.prompts:
+                asking.append((job, segment, plan))
+            else:
+                _finish(job, Answer(*_bounds(segment), plan.predictions, settled=plan.settled))
+            # Planned all at once, a block would leave the server's slots empty meanwhile.
+            if time.monotonic() - rested > 0.001:
+                await asyncio.sleep(0)
+                rested = time.monotonic()
+        await asyncio.sleep(0)
+        # Prompts with a common prefix become neighbours, as do a prompt's free and constrained forms.
+        return sorted(asking, key=lambda step: step[2].prompts[0].request.turns)
+
+    async def _ask(self, step: Step, after: asyncio.Task[None] | None) -> None:
+        job, segment, plan = step
+        if after:
+            await asyncio.wait([after])
+        try:
+            exchanges = await self._requester.ask(job.system, plan.prompts, job.spent)
+        except TransientError as error:
+            job.failure, exchanges = str(error), []
+        _finish(job, Answer(*_bounds(segment), plan.predictions, exchanges, plan.candidates, plan.settled))
+
+
+def _steps(system: System, segments: Sequence[tuple[Job, Segment]]) -> Iterator[Step]:
+    if not segments:
+        return
+    began = time.perf_counter()
+    for (job, segment), plan in zip(segments, system.plans([each for _, each in segments]), strict=True):
+        job.spent.seconds += time.perf_counter() - began
+        yield job, segment, plan
+        began = time.perf_counter()
+
+
+def _bounds(segment: Segment) -> tuple[int, int]:
+    return segment.start, segment.start + len(segment.text)
+
+
+def _finish(job: Job, answer: Answer) -> None:
+    job.answers.append(answer)
+    job.waiting -= 1
+    if not job.waiting:
+        job.answers.sort(key=lambda each: each.start)
+        job.on_done(job)

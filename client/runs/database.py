@@ -2,48 +2,32 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from ..errors import InputError, RunInterrupted
+from .migrations import MIGRATIONS
 
 _APPLICATION_ID = int.from_bytes(b"slot")
 # A reader and the writer wait for each other this long.
 _BUSY_SECONDS = 120
-
-# The format's version is the number of these that have run. Released ones never change.
-MIGRATIONS = (
-    """
-    CREATE TABLE models (id TEXT PRIMARY KEY, record TEXT NOT NULL);
-    CREATE TABLE corpora (checksum TEXT PRIMARY KEY, record TEXT NOT NULL, splits BLOB NOT NULL);
-    CREATE TABLE cells (
-        number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record TEXT NOT NULL, seed INTEGER NOT NULL
-    );
-    CREATE TABLE answers (
-        cell INTEGER NOT NULL, sentence INTEGER NOT NULL, reply BLOB, settled INTEGER,
-        PRIMARY KEY (cell, sentence)
-    ) WITHOUT ROWID;
-    CREATE TABLE replies (
-        key BLOB PRIMARY KEY, text TEXT NOT NULL, outcome TEXT NOT NULL,
-        prompt_tokens INTEGER, cached_tokens INTEGER, completion_tokens INTEGER, seconds REAL
-    );
-    CREATE TABLE selections (
-        model TEXT NOT NULL, corpus TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (model, corpus)
-    );
-    """,
-)
+_TEMPORARY = ""  # SQLite's name for a file that it deletes on closing
 
 
 @contextmanager
-def open_database(path: Path, *, create: bool) -> Iterator[sqlite3.Connection]:
-    """Also turns SQLite's failures within the block into messages."""
+def open_database(path: Path, *, writing: bool) -> Iterator[sqlite3.Connection]:
+    """Also turns SQLite's failures within the block into messages. Only a writer migrates the file."""
     try:
         # Even a reader opens it for writing where it may: it must roll back what a killed writer left.
-        address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
-        with closing(sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS)) as database:
+        address = f"{path.absolute().as_uri()}?mode={'rwc' if writing else 'rw'}"
+        with ExitStack() as stack:
+            database = stack.enter_context(closing(sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS)))
+            if _format_of(database, path) < len(MIGRATIONS):
+                if not writing:
+                    database.backup(database := stack.enter_context(closing(sqlite3.connect(_TEMPORARY))))
+                _migrate(database, path)
             # The journal mode stays the default, since WAL is unsafe on NFS.
             database.execute("PRAGMA cache_size = -32768")
-            _migrate(database, path)
             yield database
     except sqlite3.DatabaseError as error:
         cause = getattr(error, "sqlite_errorname", "")
@@ -54,13 +38,23 @@ def open_database(path: Path, *, create: bool) -> Iterator[sqlite3.Connection]:
         raise
 
 
-def _migrate(database: sqlite3.Connection, path: Path) -> None:
-    (version,) = database.execute("PRAGMA user_version").fetchone()
-    (application,) = database.execute("PRAGMA application_id").fetchone()
-    if application != _APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchone():
+def _format_of(database: sqlite3.Connection, path: Path) -> int:
+    version, application, tables = database.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
+    ).fetchone()
+    if application != _APPLICATION_ID and tables:
         raise InputError(f"{path} is another program's database.")
     if version > len(MIGRATIONS):
         raise InputError(f"{path} was written by a newer slotbench (format {version}). Upgrade to open it.")
-    for number, script in enumerate(MIGRATIONS[version:], version + 1):
-        stamp = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {number};"
-        database.executescript(f"BEGIN; {script} {stamp} COMMIT;")
+    return int(version)
+
+
+def _migrate(database: sqlite3.Connection, path: Path) -> None:
+    """In one transaction, so that a kill leaves the old format whole."""
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        # Another process may have come first.
+        for migration in MIGRATIONS[_format_of(database, path) :]:
+            migration(database)
+        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -1,17 +1,23 @@
 """Names for people: as short as they can be, and still tell apart the things that are shown together."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
-from importlib.metadata import version
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import fields
 from typing import Any
 
 from ..config.recipe import Recipe
 from ..digest import short_id
-from .records import Cell, ModelRecord
+from ..systems import kind_of
+from .records import FORMAT_1_VERSION, Cell, CellLog, ModelRecord
 
-_ALWAYS_NAMED = ("format", "decoding", "retrieval")
-_NAMED_IF_SET = {"reuse_valid", "per_label"}
+_ALWAYS_NAMED = ("system", "format", "decoding")
+_NAMED_IF_SET = {"reuse_valid", "per_label", "train_size", "repeat", "votes", "guide"}
 _TOLD_BY_TUNED = {"shots", "question", "wording"}
+# These tell draws apart, as `repeat` does.
+_SEEDS = ("repeat", "retrieval_seed", "sample")
+_LONG = ("template", "question")
+_LONGEST_WORDING = 32
 
 
 def unique(names: Mapping[str, str]) -> dict[str, str]:
@@ -25,24 +31,61 @@ def model_names(models: Mapping[str, ModelRecord]) -> dict[str, str]:
     return unique({id: f"{name} ({tag})" if tag else name for id, (name, tag) in parts.items()})
 
 
-def cell_names(cells: Collection[Cell]) -> dict[str, str]:
-    """A cell is named for its recipe: "kv grammar", or "kv grammar cover shots=5"."""
-    settings = {name for cell in cells for name in cell.recipe.changes} - set(_ALWAYS_NAMED)
-    asked = {cell.recipe for cell in cells if cell.model}
-    varied = {name for name in settings if len({short_id(getattr(each, name)) for each in asked}) > 1}
-    groups: dict[object, dict[str, str]] = {}
+def settings_in_words(cells: Collection[Cell]) -> dict[str, dict[str, str]]:
+    """By cell id. Values that differ never get the same words."""
+    values: dict[tuple[str, str], list[object]] = defaultdict(list)
+
+    def in_words(name: str, recipe: Recipe) -> str:
+        value = getattr(recipe, name)
+        words = (name == "template" and value and recipe.template_name) or _in_words(name, value)
+        if value not in (alike := values[name, words]):
+            alike.append(value)
+        return f"{words}#{number + 1}" if (number := alike.index(value)) else words
+
+    settings = {}
     for cell in cells:
-        recipe = cell.recipe
-        floor = "guide alone" if recipe.decoding == "guided" else "copy examples"
-        words = [recipe.format, recipe.decoding] if cell.model else [floor]
-        words += [recipe.retrieval] * (recipe.retrieval != Recipe.retrieval)
+        names = [each.name for each in fields(Recipe) if each.compare and each.name not in _SEEDS]
+        if not cell.model:
+            shown = ("retrieval", "shots") * kind_of(cell.recipe.system).shown_examples
+            names = ["system", *shown, "per_label", "train_size"]
+        built_in = {
+            f"{name}_version": value
+            for name, value in cell.identity.items()
+            if cell.model and name != "format"
+        }
+        folds = {"folds": str(cell.folds)} if cell.folds and cell.model else {}
+        settings[cell.id] = {name: in_words(name, cell.recipe) for name in names} | built_in | folds
+    return settings
+
+
+def cell_names(cells: Collection[Cell]) -> dict[str, str]:
+    """A cell is named for what sets it apart: "kv grammar", or "kv grammar cover shots=5"."""
+    settings, asking = settings_in_words(cells), [cell for cell in cells if not cell.baseline]
+    values = defaultdict(set)
+    for cell in asking:
+        for name, value in settings[cell.id].items():
+            values[name].add(value)
+    varied = {name for name, seen in values.items() if len(seen) > 1} - {*_ALWAYS_NAMED, "retrieval"}
+    groups: dict[object, dict[Cell, str]] = defaultdict(dict)
+    for cell in cells:
+        recipe, own = cell.recipe, settings[cell.id] | {"repeat": str(cell.recipe.repeat)}
         named = (varied - _TOLD_BY_TUNED if recipe.tuned else varied) | _NAMED_IF_SET
-        words += [_setting(name, value, "=") for name, value in recipe.changes.items() if name in named]
-        groups.setdefault((cell.model, cell.corpus, cell.split), {})[cell.id] = " ".join(words)
-    return {id: name for names in groups.values() for id, name in unique(names).items()}
+        words = (
+            [recipe.format, recipe.decoding]
+            if cell.model
+            else [kind_of(recipe.system).title or recipe.system]
+        )
+        words += [recipe.retrieval] * (recipe.retrieval != Recipe.retrieval)
+        if recipe.name:
+            words, named = [recipe.name], {"train_size", "repeat"}
+        words += [
+            _setting(name, value, own[name], "=") for name, value in recipe.changes.items() if name in named
+        ]
+        groups[cell.model, cell.corpus, cell.split][cell] = " ".join(words)
+    return {id: name for names in groups.values() for id, name in unique(_with_seeds(names)).items()}
 
 
-def signature(cell: Cell, model: ModelRecord | None) -> str:
+def signature(cell: Cell, model: ModelRecord | None, log: CellLog) -> str:
     recipe = cell.recipe
     settings: dict[str, Any] = {"retrieval": recipe.retrieval, "shots": recipe.shots}
     if model:
@@ -50,19 +93,63 @@ def signature(cell: Cell, model: ModelRecord | None) -> str:
         sampling = {"max_tokens": recipe.max_tokens, "temperature": recipe.temperature}
         settings = {"model": model.identity["name"], **model.identity, **asking, **sampling}
         del settings["name"]
+    else:
+        settings = {"system": recipe.system} | (settings if kind_of(recipe.system).shown_examples else {})
     extras = {name: value for name, value in recipe.changes.items() if name not in settings}
-    ends = {"data": cell.corpus[:12], "split": cell.split, "slotbench": version("slotbench")}
+    ends = {f"{name}-version": value for name, value in cell.identity.items()}
+    ends |= {"folds": str(cell.folds)} if cell.folds else {}
+    ends |= {"data": cell.corpus[:12], "split": cell.split, "slotbench": log.version or FORMAT_1_VERSION}
     return "|".join(
         [
             *(f"{name}:{value}" for name, value in settings.items()),
-            *(_setting(name, value, ":") for name, value in extras.items()),
+            *(_setting(name, value, _exactly(name, value), ":") for name, value in extras.items()),
             *(f"{name}:{value}" for name, value in ends.items()),
         ]
     )
 
 
-def _setting(name: str, value: object, between: str) -> str:
-    if value is True:
-        return name.replace("_", "-")
-    is_long = name in ("template", "question") or isinstance(value, Mapping)
-    return f"{name.replace('_', '-')}{between}{short_id(value)[:6] if is_long else value}"
+def _with_seeds(names: Mapping[Cell, str]) -> dict[str, str]:
+    """By id. Cells of one name may have been drawn by different seeds, or be a candidate and its baseline."""
+    uses = Counter(names.values())
+    told = {}
+    for cell, name in names.items():
+        seed = max(cell.recipe.retrieval_seed, cell.recipe.sample)
+        marks = [f"seed={seed}"] * bool(seed) + [f"folds={cell.folds}"] * bool(cell.folds)
+        marks += ["(baseline)"] * any(
+            cell.baseline > other.baseline for other in names if names[other] == name
+        )
+        told[cell.id] = " ".join([name, *marks * (uses[name] > 1)])
+    return told
+
+
+def _in_words(name: str, value: object) -> str:
+    if isinstance(value, Mapping):
+        return _shortened(",".join(_leaves(value))) or "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if value is None:
+        return "all" if name in ("per_label", "train_size") else "default"
+    return (
+        f"{value:g}" if isinstance(value, float) else _shortened(str(value)) if name in _LONG else str(value)
+    )
+
+
+def _leaves(settings: Mapping[str, object]) -> Iterator[str]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value)
+        else:
+            yield f"{key}:{value if isinstance(value, str) else json.dumps(value)}".removesuffix(":")
+
+
+def _shortened(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST_WORDING else f"{text[: _LONGEST_WORDING - 1]}…"
+
+
+def _exactly(name: str, value: object) -> str:
+    return short_id(value)[:6] if name in _LONG or isinstance(value, Mapping) else str(value)
+
+
+def _setting(name: str, value: object, words: str, between: str) -> str:
+    return name.replace("_", "-") + ("" if value is True else f"{between}{words}")

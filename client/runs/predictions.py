@@ -1,4 +1,4 @@
-"""From a cell's stored replies to its predictions, which are kept as Parquet until either changes."""
+"""From a cell's stored answers to its predictions, which are kept as Parquet until either changes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -12,25 +12,31 @@ import polars as pl
 from ... import grammars
 from ...analysis.results import MENTION, PREDICTIONS
 from ...grammars.placing import Placer
+from ..backends.messages import Reply
 from ..digest import digest_bytes
-from ..systems.prompted import replies as answers
-from ..systems.prompted.replies import is_valid, read_reply
+from ..examples.target import Target
+from ..systems import reading
+from ..systems.answers import Answer
+from ..systems.reading import ReplyReader, outcome_of, reply_format
 from .folder import replacing
 from .records import Cell
-from .store import ANSWER_COLUMNS, Store
+from .store import Store
 
-FlatMention = tuple[int, str, str, int | None, int | None]
+FlatMention = tuple[int, str, str, int | None, int | None, float | None]
+Stored = Sequence[tuple[int, Sequence[Answer]]]
 _STAMP = "slotbench.made_from"
+_TOKENS = ("prompt_tokens", "cached_tokens", "completion_tokens", "reasoning_tokens")
+_COLUMNS = ("sentence", "reply", "valid", "truncated", "rejected", "fault", "settled", "seconds", *_TOKENS)
 
 
-def predictions_of(store: Store, cell: Cell, placer_of: Callable[[int], Placer]) -> pl.DataFrame:
-    stored = store.answers(cell)
-    stamp = digest_bytes(_parser_digest() + orjson.dumps(stored)).hex()
+def predictions_of(store: Store, cell: Cell, target: Target, placer: Callable[[str], Placer]) -> pl.DataFrame:
+    stored = list(store.answers(cell))
+    stamp = digest_bytes(_reader_digest() + orjson.dumps(stored, default=_plain)).hex()
     path = store.folder / "predictions" / f"{cell.id}.parquet"
     with suppress(OSError, pl.exceptions.PolarsError):
         if pl.read_parquet_metadata(path).get(_STAMP) == stamp:
             return pl.read_parquet(path, glob=False)
-    frame = _parsed(cell, stored, placer_of)
+    frame = _read(cell, stored, target, placer)
     # A folder that cannot be written can still be reported on.
     with suppress(OSError), replacing(path) as draft:
         frame.write_parquet(draft, metadata={_STAMP: stamp})
@@ -38,44 +44,62 @@ def predictions_of(store: Store, cell: Cell, placer_of: Callable[[int], Placer])
 
 
 def with_mentions(frame: pl.DataFrame, name: str, mentions: Iterable[FlatMention]) -> pl.DataFrame:
-    """Adds a list column from (sentence, label, value, start, end): far quicker than from nested objects."""
-    flat = pl.DataFrame(
-        [(*each, None) for each in mentions], {"sentence": pl.Int32, **MENTION.to_schema()}, orient="row"
-    )
+    """Adds a list column from flat rows: far quicker than from nested objects."""
+    flat = pl.DataFrame(list(mentions), {"sentence": pl.Int32, **MENTION.to_schema()}, orient="row")
     lists = flat.group_by("sentence").agg(pl.struct(list(MENTION.to_schema())).alias(name))
     joined = frame.join(lists, on="sentence", how="left", maintain_order="left")
     return joined.with_columns(pl.col(name).fill_null([]))
 
 
-def _parsed(
-    cell: Cell, stored: Sequence[tuple[Any, ...]], placer_of: Callable[[int], Placer]
-) -> pl.DataFrame:
-    format = answers.REPLY_FORMATS[cell.reply_format]
+def _read(cell: Cell, stored: Stored, target: Target, placer: Callable[[str], Placer]) -> pl.DataFrame:
+    format = reply_format(cell.reply_format)
+    assert format
+    repeated = target.pool.limited(cell.recipe).repeated_labels if cell.model else ()
+    reader = ReplyReader(cell.recipe, format, cell.labels, repeated)
     mentions: list[FlatMention] = []
-    valid = []
-    for row, _, text, outcome, *_ in stored:
-        valid.append(is_valid(text, outcome, format, cell.labels))
-        for (label, value), offsets in read_reply(text, outcome, format, cell.labels, placer_of(row)):
-            if not cell.recipe.drop_invalid or (offsets and label in cell.labels):
-                start, end = offsets or (None, None)
-                mentions.append((row, label, value, start, end))
-    frame = pl.DataFrame(
-        stored, {name: PREDICTIONS.get(name, pl.String) for name in ANSWER_COLUMNS}, orient="row"
+    rows = []
+    for row, answers in stored:
+        found = outcome_of(target.sentences[row].text, answers, reader, placer)
+        mentions += (
+            (row, *each)
+            for each in found.predictions
+            if not cell.recipe.drop_invalid or (each.start is not None and each.label in cell.labels)
+        )
+        asked = [(each.label, reply) for a in answers for each in a.exchanges for reply in each.replies]
+        text = found.refusal or "\n".join(
+            f"{label}: {reply.text}" if label else reply.text for label, reply in asked
+        )
+        flags = found.valid, found.truncated, found.refusal is not None, found.fault
+        rows.append((row, text, *flags, *_usage(answers, asks=cell.model is not None)))
+    frame = pl.DataFrame(rows, {name: PREDICTIONS[name] for name in _COLUMNS}, orient="row")
+    frame = with_mentions(frame.with_columns(cell=pl.lit(cell.id)), "mentions", mentions)
+    return frame.match_to_schema(PREDICTIONS, missing_columns="insert")
+
+
+def _usage(answers: Sequence[Answer], *, asks: bool) -> tuple[float | None, ...]:
+    """Settled spans, seconds and tokens. A reply that was discarded still cost its tokens."""
+    settled = [answer.settled for answer in answers if answer.settled is not None]
+    replies = [exchange.replies[0] for answer in answers for exchange in answer.exchanges]
+    seconds = max((reply.seconds for reply in replies if reply.seconds is not None), default=None)
+    return (
+        sum(settled) if settled else None,
+        seconds,
+        *(_total(replies, name) if asks else None for name in _TOKENS),
     )
-    frame = frame.with_columns(
-        cell=pl.lit(cell.id),
-        reply="text",
-        valid=pl.Series(valid, dtype=pl.Boolean),
-        truncated=pl.col("outcome") == "truncated",
-        rejected=pl.col("outcome") == "rejected",
-    )
-    return with_mentions(frame, "mentions", mentions).match_to_schema(
-        PREDICTIONS, missing_columns="insert", extra_columns="ignore"
-    )
+
+
+def _total(replies: Sequence[Reply], name: str) -> int | None:
+    counts = [count for reply in replies if (count := getattr(reply, name)) is not None]
+    return sum(counts) if counts or not replies else None
+
+
+def _plain(value: Any) -> object:
+    return value.hex() if isinstance(value, bytes) else tuple(value)
 
 
 @cache
-def _parser_digest() -> bytes:
-    """Changes with the code that reads replies, so that a better parser reaches old runs."""
-    sources = [*sorted(Path(grammars.__file__).parent.glob("*.py")), Path(answers.__file__), Path(__file__)]
+def _reader_digest() -> bytes:
+    """Changes with the code that reads replies, so that a better reader reaches old runs."""
+    folders = (Path(module.__file__ or "").parent for module in (grammars, reading))
+    sources = [*(path for folder in folders for path in sorted(folder.rglob("*.py"))), Path(__file__)]
     return digest_bytes(b"".join(path.read_bytes() for path in sources) + str(PREDICTIONS).encode())

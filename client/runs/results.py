@@ -1,10 +1,12 @@
 """From one or more stores to the frames that analysis takes."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
+import orjson
 import polars as pl
 
 from ...analysis import Results
@@ -13,86 +15,83 @@ from ...grammars.mention import single_spaced
 from ...grammars.placing import Placer
 from ...grammars.words import folded
 from ..backends.usage import Prices
-from ..core import Corpus, Sentence
-from ..examples.target import pool_split, sentences_of
-from .naming import cell_names, model_names, signature, unique
+from ..examples.target import Target, pool_split, sentences_of
+from ..systems import guide_of, is_trained, kind_of
+from ..systems.reading import reply_format
+from .naming import cell_names, model_names, settings_in_words, signature, unique
 from .notes import notes_on
 from .predictions import predictions_of, with_mentions
-from .records import Cell, ModelRecord
+from .records import Cell, CellLog, ModelRecord
+from .scope import Scope
+from .seen import seen_values
 from .store import Store
 
-Scope = Mapping[Cell, set[int]]
-"""The sentences that each cell was asked for."""
 
-
-def everything_in(stores: Sequence[Store]) -> Scope:
-    scope: dict[Cell, set[int]] = {}
-    for store in stores:
-        for cell in store.cells():
-            scope.setdefault(cell, set()).update(store.planned(cell))
-    return scope
-
-
-def results_of(stores: Sequence[Store], scope: Scope) -> Results:
+def results_of(stores: Sequence[Store], scope: Scope, notes: Sequence[str] = ()) -> Results:
     """Where several stores answer the same sentence of a cell, the first one counts."""
-    holders: dict[Cell, list[Store]] = {cell: [] for cell in scope}
-    for store in stores:
-        for cell in store.cells().keys() & scope.keys():
-            holders[cell].append(store)
-    first_holder = {cell.corpus: holders[cell][0] for cell in scope}
-    corpora = {checksum: store.corpus(checksum) for checksum, store in first_holder.items()}
+    logs = [store.cells() for store in stores]
+    holders = {
+        cell: [store for store, own in zip(stores, logs, strict=True) if cell in own] for cell in scope
+    }
+    corpora = {cell.corpus: holders[cell][0].corpus(cell.corpus) for cell in scope}
     data = unique({checksum: corpus.name for checksum, corpus in corpora.items()})
+    target_at = cache(lambda checksum, split, folds: Target(corpora[checksum], split, folds=folds))
+    targets = {cell: target_at(cell.corpus, cell.split, cell.folds) for cell in scope}
     sentences, predictions = [pl.DataFrame(schema=SENTENCES)], [pl.DataFrame(schema=PREDICTIONS)]
     for checksum, split in dict.fromkeys((cell.corpus, cell.split) for cell in scope):
         here = {cell: rows for cell, rows in scope.items() if (cell.corpus, cell.split) == (checksum, split)}
         rows = sorted(set().union(*here.values()))
-        sentences.append(_sentences(corpora[checksum], data[checksum], split, rows))
-        predictions += _predictions(sentences_of(corpora[checksum], split), here, holders)
-    cells = _cells(stores, scope, data)
-    results = Results(cells, pl.concat(sentences), pl.concat(predictions))
+        sentences.append(_sentences(targets[next(iter(here))], data[checksum], rows))
+        predictions += _predictions(here, rows, targets, holders)
+    asked = {cell.model for cell in scope}
+    records = {id: record for store in stores for id, record in store.models().items() if id in asked}
+    models, names, settings = model_names(records), cell_names(scope), settings_in_words(scope)
+    first_logs = {cell: log for own in reversed(logs) for cell, log in own.items()}
+    cells = [
+        _about(cell, targets[cell], first_logs[cell], records.get(cell.model or ""))
+        | {"model": cell.model and models[cell.model], "data": data[cell.corpus], "name": names[cell.id]}
+        | {"planned": len(planned), "settings": orjson.dumps(settings[cell.id]).decode()}
+        for cell, planned in scope.items()
+    ]
+    results = Results(pl.DataFrame(cells, CELLS), pl.concat(sentences), pl.concat(predictions))
     about_data = [
         note if note.startswith(corpus.name) else f"{data[checksum]}: {note}"
         for checksum, corpus in corpora.items()
         for note in corpus.notes
     ]
-    models = dict(cells.select("id", "model").iter_rows())
-    adapted = [f"{models[cell.id]}: {change}." for cell in scope for change in cell.adaptations]
-    return replace(results, notes=tuple(dict.fromkeys([*about_data, *adapted, *notes_on(results)])))
+    adapted = [f"{models[cell.model]}: {each}." for cell in scope if cell.model for each in cell.adaptations]
+    return replace(results, notes=tuple(dict.fromkeys([*notes, *about_data, *adapted, *notes_on(results)])))
 
 
-def _cells(stores: Sequence[Store], scope: Scope, data: Mapping[str, str]) -> pl.DataFrame:
-    asked = {cell.model for cell in scope}
-    records = {id: record for store in stores for id, record in store.models().items() if id in asked}
-    models, names = model_names(records), cell_names(scope)
-    rows = [
-        {
-            "id": cell.id,
-            "model": cell.model and models[cell.model],
-            "data": data[cell.corpus],
-            "split": cell.split,
-            "recipe": cell.recipe.id,
-            "name": names[cell.id],
-            "format": cell.model and cell.recipe.format,
-            "decoding": cell.recipe.decoding if cell.model or cell.recipe.decoding == "guided" else None,
-            "retrieval": cell.recipe.retrieval,
-            "examples": cell.recipe.examples.id,
-            "labels": list(cell.labels),
-            "planned": len(planned),
-            "prices": cell.model and _prices(records[cell.model]),
-            "signature": signature(cell, records[cell.model] if cell.model else None),
-        }
-        for cell, planned in scope.items()
-    ]
-    return pl.DataFrame(rows, CELLS)
+def _about(cell: Cell, target: Target, log: CellLog, model: ModelRecord | None) -> dict[str, Any]:
+    recipe, format = cell.recipe, reply_format(cell.reply_format)
+    decoding = cell.stored_recipe.decoding
+    prices = model and model.access.get("prices")
+    return {
+        "id": cell.id,
+        "split": cell.split,
+        "recipe": cell.stored_recipe.id,
+        "format": model and recipe.format,
+        "decoding": decoding if model or decoding == "guided" else None,
+        "retrieval": recipe.retrieval if kind_of(recipe.system).shown_examples else None,
+        "examples": recipe.examples.id,
+        "labels": list(cell.labels),
+        "prices": Prices(**prices).by_kind if prices else None,
+        "signature": signature(cell, model, log),
+        "system": cell.system,
+        "baseline": cell.baseline,
+        "train_size": recipe.train_size,
+        "repeat": recipe.repeat,
+        "train_sentences": len(target.pool.limited(recipe).sentences),
+        "nests": format.nests and not guide_of(recipe) if model and format else kind_of(recipe.system).nests,
+        "sentences_per_second": log.timed_sentences / log.seconds if log.seconds else None,
+        "training_seconds": log.training_seconds,
+    }
 
 
-def _prices(model: ModelRecord) -> list[float] | None:
-    return Prices(**stated).by_kind if (stated := model.access.get("prices")) else None
-
-
-def _sentences(corpus: Corpus, data: str, split: str, rows: Sequence[int]) -> pl.DataFrame:
-    sentences = sentences_of(corpus, split)
-    pool = Counter(folded(sentence.text) for sentence in sentences_of(corpus, pool_split(split)))
+def _sentences(target: Target, data: str, rows: Sequence[int]) -> pl.DataFrame:
+    sentences, split = target.sentences, target.split
+    pool = Counter(folded(sentence.text) for sentence in sentences_of(target.corpus, pool_split(split)))
     itself = int(split == pool_split(split))
     frame = pl.DataFrame(
         [(data, split, row, sentences[row].text, pool[folded(sentences[row].text)] > itself) for row in rows],
@@ -100,7 +99,7 @@ def _sentences(corpus: Corpus, data: str, split: str, rows: Sequence[int]) -> pl
         orient="row",
     )
     gold = (
-        (row, span.label, single_spaced(sentences[row].value(span)), span.start, span.end)
+        (row, span.label, single_spaced(sentences[row].value(span)), span.start, span.end, None)
         for row in rows
         for span in sentences[row].spans
     )
@@ -108,12 +107,17 @@ def _sentences(corpus: Corpus, data: str, split: str, rows: Sequence[int]) -> pl
 
 
 def _predictions(
-    sentences: Sequence[Sentence], scope: Scope, holders: Mapping[Cell, Sequence[Store]]
-) -> list[pl.DataFrame]:
-    placer_of = cache(lambda row: Placer(sentences[row].text))
-    return [
-        pl.concat(predictions_of(store, cell, placer_of) for store in holders[cell])
-        .filter(pl.col("sentence").is_in(pl.Series(list(rows), dtype=pl.Int32).implode()))
-        .unique("sentence", keep="first", maintain_order=True)
-        for cell, rows in scope.items()
-    ]
+    scope: Scope, rows: Sequence[int], targets: Mapping[Cell, Target], holders: Mapping[Cell, Sequence[Store]]
+) -> Iterator[pl.DataFrame]:
+    placer, seen = cache(Placer), cache(partial(seen_values, rows=rows))
+    for cell, own in scope.items():
+        known = seen(targets[cell], training=cell.recipe.training, trained=is_trained(cell.recipe))
+        yield (
+            pl.concat(predictions_of(store, cell, targets[cell], placer) for store in holders[cell])
+            .filter(pl.col("sentence").is_in(pl.Series(list(own), dtype=pl.Int32).implode()))
+            .unique("sentence", keep="first", maintain_order=True)
+            .drop("seen")
+            .join(known, on="sentence", how="left", maintain_order="left")
+            .with_columns(pl.col("seen").fill_null([]))
+            .select(PREDICTIONS.names())
+        )

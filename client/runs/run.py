@@ -9,12 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ...analysis import Metric, Report, Results, Selection, analyse
+from ...analysis import Match, Metric, Report, Results, Selection, analyse
 from ..backends.usage import Usage
+from ..config.study import Study
 from ..errors import InputError
-from .database import MIGRATIONS
 from .folder import reading, replacing
-from .results import Scope, everything_in, results_of
+from .migrations import MIGRATIONS
+from .results import results_of
+from .scope import Scope, everything_in
 from .store import Store
 
 PAGE_NAME = "report.html"
@@ -44,32 +46,48 @@ class Run:
 def load_results(folders: Folders) -> Results:
     """The cells, sentences and predictions of run folders, as polars frames."""
     with _stores(folders) as stores:
-        return results_of(stores, everything_in(stores))
+        return results_of(stores, *everything_in(stores))
 
 
 def report(
-    folders: Folders, *, metric: Metric = "micro", seed: int = 0, drop_invalid: bool = False
+    folders: Folders,
+    *,
+    metric: Metric = "micro",
+    seed: int = 0,
+    drop_invalid: bool = False,
+    match: Match = "pairs",
 ) -> Report:
     """Scores all that the run folders hold, without a server."""
     with _stores(folders) as stores:
-        return report_on(stores, metric=metric, seed=seed, drop_invalid=drop_invalid)
+        return report_on(stores, metric=metric, seed=seed, drop_invalid=drop_invalid, match=match)
 
 
 def report_on(
-    stores: Sequence[Store], *, metric: Metric = "micro", seed: int = 0, drop_invalid: bool = False
+    stores: Sequence[Store],
+    *,
+    metric: Metric = "micro",
+    seed: int = 0,
+    drop_invalid: bool = False,
+    match: Match = "pairs",
 ) -> Report:
-    results = results_of(stores, everything_in(stores))
+    results = results_of(stores, *everything_in(stores))
     stored = {key: selection for store in reversed(stores) for key, selection in store.selections().items()}
-    selections = [_renamed(Selection.from_dict(selection), results) for selection in stored.values()]
-    return analyse(results, metric=metric, seed=seed, selections=selections, drop_invalid=drop_invalid)
+    known = set(results.cells["id"])
+    whole = (
+        each
+        for each in map(Selection.from_dict, stored.values())
+        if all(c.cell in known for c in each.candidates)
+    )
+    selections = [_renamed(selection, results) for selection in whole]
+    return analyse(
+        results, metric=metric, seed=seed, selections=selections, drop_invalid=drop_invalid, match=match
+    )
 
 
 def finish(
     store: Store,
     scope: Scope,
-    *,
-    metric: Metric,
-    seed: int,
+    study: Study,
     selections: Sequence[Selection],
     notes: Sequence[str],
     problems: Sequence[str],
@@ -77,15 +95,22 @@ def finish(
 ) -> Run:
     """Scores one command's cells, and writes the page and the record."""
     store.commit()
-    results = results_of([store], scope)
-    results = replace(results, notes=(*problems, *notes, *results.notes))
-    scored = analyse(results, metric=metric, seed=seed, selections=[_renamed(s, results) for s in selections])
+    results = results_of([store], scope, [*problems, *notes])
+    scored = analyse(
+        results,
+        metric=study.metric,
+        seed=study.seed,
+        match=study.match,
+        selections=[_renamed(s, results) for s in selections],
+    )
     with replacing(store.folder / "record.json") as draft:
         draft.write_text(json.dumps(_record(store), indent=2, ensure_ascii=False), encoding="utf-8")
     with replacing(store.folder / PAGE_NAME) as draft:
         scored.write_html(draft)
     with (store.folder / "usage.jsonl").open("a", encoding="utf-8") as history:
-        history.writelines(f"{json.dumps(each.to_dict())}\n" for each in usage if each.requests)
+        history.writelines(
+            f"{json.dumps(each.to_dict())}\n" for each in usage if each.requests or each.probes
+        )
     return Run(store.folder, scored, tuple(problems), tuple(usage))
 
 
@@ -95,7 +120,10 @@ def _stores(folders: Folders) -> Iterator[list[Store]]:
     with ExitStack() as stack:
         stores = [stack.enter_context(reading(path)) for path in paths]
         if not any(store.cells() for store in stores):
-            raise InputError(f"Nothing has been evaluated in {', '.join(map(str, paths))}.")
+            skipped = [f"A cell is skipped: {why}" for store in stores for why in store.unreadable.values()]
+            raise InputError(
+                " ".join([f"Nothing has been evaluated in {', '.join(map(str, paths))}.", *skipped[:1]])
+            )
         yield stores
 
 
@@ -104,7 +132,8 @@ def _renamed(selection: Selection, results: Results) -> Selection:
     cells = results.cells.rows_by_key("id", named=True, unique=True)
     candidates = tuple(replace(each, name=cells[each.cell]["name"]) for each in selection.candidates)
     winner = cells[selection.winner.cell]
-    return replace(selection, model=winner["model"], data=winner["data"], candidates=candidates)
+    model = next(filter(None, (cells[each.cell]["model"] for each in candidates)), None)
+    return replace(selection, model=model, data=winner["data"], candidates=candidates)
 
 
 def _record(store: Store) -> dict[str, Any]:
@@ -113,7 +142,7 @@ def _record(store: Store) -> dict[str, Any]:
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
         "models": {id: asdict(record) for id, record in store.models().items()},
         "cells": {
-            cell.id: cell.to_dict() | {"recipe": asdict(cell.recipe), "seed": seed}
-            for cell, seed in store.cells().items()
+            cell.id: cell.to_dict() | {"recipe": asdict(cell.recipe), **log._asdict()}
+            for cell, log in store.cells().items()
         },
     }

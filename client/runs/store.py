@@ -1,159 +1,150 @@
 """Reading and writing the rows of a run folder's database."""
 
-import asyncio
 import sqlite3
-import time
 import zlib
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from ..backends.messages import Reply
-from ..core import Corpus, Sentence, Span
-from ..digest import digest_bytes
+from ..core import Corpus, Prediction
 from ..errors import InputError
-from .records import Cell, ModelRecord
+from ..systems.answers import Answer, Exchange
+from .corpora import packed, unpacked
+from .records import Cell, CellLog, ModelRecord
+from .replies import ReplyCache
 
-# A commit holds up the requests, so a slow disk gets fewer of them.
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 1.0
-_SHARE_SPENT_COMMITTING = 0.005
-_REPLY = "text, outcome, prompt_tokens, cached_tokens, completion_tokens, seconds"
-ANSWER_COLUMNS = ("sentence", "settled", *_REPLY.split(", "))
-_ANSWERS_OF_A_CELL = (
-    "FROM answers JOIN replies ON reply = key "
-    "WHERE cell = (SELECT number FROM cells WHERE id = ?) ORDER BY sentence"
-)
+_OF_CELL = "cell = (SELECT number FROM cells WHERE id = ?)"
 
 
-class Store:
+class Store(ReplyCache):
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        super().__init__(database)
         self.folder = folder
-        self._database = database
-        self._numbers: dict[str, int] = {}
+        self.unreadable: dict[str, str] = {}
+        """By id, why `cells` had to skip one."""
+        self._numbers: dict[Cell, int] = {}
+        self._plans: dict[Cell, int | None] = {}
         self._corpora: dict[str, Corpus] = {}
 
-    def commit(self) -> None:
-        self._database.commit()
-
-    async def committing(self, work: Coroutine[Any, Any, None]) -> None:
-        """Runs the work, and commits what it adds at least once a second."""
-        task, pause = asyncio.create_task(work), _SHORTEST_PAUSE
-        try:
-            while not task.done():
-                await asyncio.wait([task], timeout=pause)
-                began = time.monotonic()
-                self.commit()
-                affordable = (time.monotonic() - began) / _SHARE_SPENT_COMMITTING
-                pause = min(max(affordable, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
-        task.result()
-
-    def add_reply(self, key: bytes, reply: Reply) -> None:
-        tokens = reply.prompt_tokens, reply.cached_tokens, reply.completion_tokens
-        self._database.execute(
-            "INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (key, reply.text, reply.outcome, *tokens, reply.seconds),
-        )
-
-    def reply(self, key: bytes) -> Reply | None:
-        row = self._database.execute(f"SELECT {_REPLY} FROM replies WHERE key = ?", (key,)).fetchone()
-        return Reply(*row) if row else None
-
     def add_model(self, id: str, record: ModelRecord) -> None:
-        known = self.models().get(id)
-        if known and known.context_length != record.context_length:
-            # A prompt that was too long may fit now.
-            self._database.execute(
-                "DELETE FROM replies WHERE outcome = 'rejected' AND key NOT IN (SELECT reply FROM answers "
-                "JOIN cells ON cell = number WHERE reply NOT NULL AND json_extract(record, '$.model') != ?)",
-                (id,),
-            )
-        self._database.execute("INSERT OR REPLACE INTO models VALUES (?, ?)", (id, _json(asdict(record))))
+        self._database.execute("REPLACE INTO models VALUES (?, ?)", (id, _json(asdict(record))))
 
     def models(self) -> dict[str, ModelRecord]:
         rows = self._database.execute("SELECT id, record FROM models")
         return {id: ModelRecord(**orjson.loads(record)) for id, record in rows}
 
+    def forget_refusals(self, model: str) -> None:
+        """Their sentences are missing again."""
+        self.commit()
+        self._database.execute(
+            "DELETE FROM replies WHERE outcome = 'rejected' AND lower(hex(key)) IN (SELECT atom FROM cells "
+            "JOIN answers ON cell = number, json_tree(segments) WHERE json_extract(record, '$.model') = ?)",
+            (model,),
+        )
+
     def add_corpus(self, corpus: Corpus) -> str:
         """Returns its checksum."""
-        splits = {
-            name: [(each.text, [(s.start, s.end, s.label) for s in each.spans]) for each in sentences]
-            for name, sentences in corpus.splits.items()
-        }
-        content = orjson.dumps(splits, option=orjson.OPT_SORT_KEYS)
-        checksum = digest_bytes(corpus.task.encode() + content).hex()
-        if not self._database.execute("SELECT 1 FROM corpora WHERE checksum = ?", (checksum,)).fetchone():
-            record = _json({"name": corpus.name, "task": corpus.task, "notes": corpus.notes})
-            row = checksum, record, zlib.compress(content, 1)
-            self._database.execute("INSERT INTO corpora VALUES (?, ?, ?)", row)
+        checksum, record, content = packed(corpus)
+        if held := self.corpus_records().get(checksum):
+            row = _json(held | {"documents": record["documents"]}), checksum
+            self._database.execute("UPDATE corpora SET record = ? WHERE checksum = ?", row)
+        else:
+            columns = checksum, _json(record), zlib.compress(content, 1)
+            self._database.execute("INSERT INTO corpora VALUES (?, ?, ?)", columns)
         self._corpora[checksum] = corpus
         return checksum
+
+    def corpus_records(self) -> dict[str, dict[str, Any]]:
+        rows = self._database.execute("SELECT checksum, record FROM corpora")
+        return {checksum: orjson.loads(record) for checksum, record in rows}
 
     def corpus(self, checksum: str) -> Corpus:
         if checksum not in self._corpora:
             query = "SELECT record, splits FROM corpora WHERE checksum = ?"
-            record, content = self._database.execute(query, (checksum,)).fetchone()
+            record, compressed = self._database.execute(query, (checksum,)).fetchone()
             try:
-                stored = orjson.loads(zlib.decompress(content))
+                self._corpora[checksum] = unpacked(orjson.loads(record), compressed)
             except zlib.error:
                 raise InputError(f"The sentences stored in {self.folder} are damaged.") from None
-            splits = {
-                name: [Sentence(text, tuple(Span(*span) for span in spans)) for text, spans in sentences]
-                for name, sentences in stored.items()
-            }
-            about = orjson.loads(record)
-            self._corpora[checksum] = Corpus(about["name"], splits, about["task"], tuple(about["notes"]))
         return self._corpora[checksum]
 
-    def add_cell(self, cell: Cell, rows: Iterable[int], seed: int) -> None:
-        """Plans these sentences, beside any that the cell has."""
-        [(number,)] = self._database.execute(
-            "INSERT INTO cells (id, record, seed) VALUES (?, ?, ?) "
-            "ON CONFLICT (id) DO UPDATE SET seed = excluded.seed RETURNING number",
-            (cell.id, _json(cell.to_dict()), seed),
+    def plan(self, cell: Cell, rows: Iterable[int], seed: int) -> None:
+        """Records all the sentences that this command wants of the cell, in place of what it said before."""
+        [(self._numbers[cell],)] = self._database.execute(
+            "INSERT INTO cells (id, record, seed, version) VALUES (?, ?, ?, ?) ON CONFLICT (id) "
+            "DO UPDATE SET seed = iif(version IS NULL, seed, excluded.seed), record = excluded.record "
+            "RETURNING number",
+            (cell.id, _json(cell.to_dict() | {"names": cell.recipe.names}), seed, version("slotbench")),
         )
-        self._numbers[cell.id] = number
-        self._database.executemany(
-            "INSERT OR IGNORE INTO answers (cell, sentence) VALUES (?, ?)",
-            ((number, row) for row in sorted(rows)),
+        plan = self._numbers[cell], _json(sorted(rows))
+        same = "number = ? OR (cell = ? AND sentences = ?)"
+        self._database.execute(f"DELETE FROM plans WHERE {same}", (self._plans.get(cell), *plan))
+        added = self._database.execute("INSERT INTO plans (cell, sentences) VALUES (?, ?)", plan)
+        self._plans[cell] = added.lastrowid
+
+    def plans(self, cell: Cell) -> list[set[int]]:
+        """The sentences that each command wanted, the latest last."""
+        rows = self._database.execute(
+            f"SELECT sentences FROM plans WHERE {_OF_CELL} ORDER BY number", (cell.id,)
         )
+        return [set(orjson.loads(sentences)) for (sentences,) in rows]
 
-    def cells(self) -> dict[Cell, int]:
-        """Each with the seed that last drew its sentences."""
-        rows = self._database.execute("SELECT record, seed FROM cells ORDER BY number")
-        return {Cell.from_dict(orjson.loads(record)): seed for record, seed in rows}
+    def cells(self) -> dict[Cell, CellLog]:
+        cells = {}
+        columns = "id, record, seed, version, timed_sentences, seconds, training_seconds"
+        for id, record, *log in self._database.execute(f"SELECT {columns} FROM cells ORDER BY number"):
+            try:
+                cells[Cell.from_dict(orjson.loads(record))] = CellLog(*log)
+            except InputError as error:
+                self.unreadable[id] = str(error)
+        return cells
 
-    def planned(self, cell: Cell) -> set[int]:
-        query = "SELECT sentence FROM answers WHERE cell = (SELECT number FROM cells WHERE id = ?)"
-        return {row for (row,) in self._database.execute(query, (cell.id,))}
-
-    def point(self, cell: Cell, row: int, key: bytes, settled: int | None = None) -> None:
-        """The reply with this key answers the sentence, once it is there."""
+    def add_time(self, cell: Cell, sentences: int, seconds: float, training_seconds: float | None) -> None:
         self._database.execute(
-            "UPDATE answers SET reply = ?, settled = ? WHERE cell = ? AND sentence = ?",
-            (key, settled, self._numbers[cell.id], row),
+            "UPDATE cells SET timed_sentences = timed_sentences + ?, seconds = seconds + ?, "
+            "training_seconds = coalesce(training_seconds, ?) WHERE id = ?",
+            (sentences, seconds, training_seconds, cell.id),
         )
 
-    def answers(self, cell: Cell) -> list[tuple[Any, ...]]:
-        """ANSWER_COLUMNS of each sentence that has its reply."""
-        query = f"SELECT {', '.join(ANSWER_COLUMNS)} {_ANSWERS_OF_A_CELL}"
-        return self._database.execute(query, (cell.id,)).fetchall()
+    def add_answers(self, cell: Cell, row: int, answers: Sequence[Answer]) -> None:
+        segments = [
+            (start, end, own, [(each.key.hex(), each.label) for each in exchanges], candidates, settled)
+            for start, end, own, exchanges, candidates, settled in answers
+        ]
+        content = orjson.dumps(segments, default=tuple).decode()
+        self._database.execute("REPLACE INTO answers VALUES (?, ?, ?)", (self._numbers[cell], row, content))
 
-    def add_selection(self, model: str, corpus: str, selection: Mapping[str, Any]) -> None:
-        row = model, corpus, _json(selection)
-        self._database.execute("INSERT OR REPLACE INTO selections VALUES (?, ?, ?)", row)
+    def answers(self, cell: Cell) -> Iterator[tuple[int, list[Answer]]]:
+        """Of each sentence that has all its replies."""
+        query = f"SELECT sentence, segments FROM answers WHERE {_OF_CELL} ORDER BY sentence"
+        for row, segments in self._database.execute(query, (cell.id,)).fetchall():
+            answers = [self._answer(*segment) for segment in orjson.loads(segments)]
+            if all(exchange.replies for answer in answers for exchange in answer.exchanges):
+                yield row, answers
+
+    def add_selection(self, model: str | None, corpus: str, selection: Mapping[str, Any]) -> None:
+        self._database.execute(
+            "REPLACE INTO selections VALUES (?, ?, ?)", (model or "", corpus, _json(selection))
+        )
         self.commit()
 
     def selections(self) -> dict[tuple[str, str], dict[str, Any]]:
-        """The latest for each model and corpus."""
-        rows = self._database.execute("SELECT model, corpus, record FROM selections")
+        """The latest for each model and corpus, the latest last."""
+        rows = self._database.execute("SELECT model, corpus, record FROM selections ORDER BY rowid")
         return {(model, corpus): orjson.loads(record) for model, corpus, record in rows}
 
+    def _answer(
+        self, start: int, end: int | None, own: Any, asked: Any, candidates: Any, settled: int | None
+    ) -> Answer:
+        keys = ((bytes.fromhex(key), label) for key, label in asked)
+        exchanges = [Exchange(key, label, self.replies(key)) for key, label in keys]
+        predictions = own and [Prediction(*each) for each in own]
+        return Answer(start, end, predictions, exchanges, [Prediction(*each) for each in candidates], settled)
 
-def _json(record: Mapping[str, Any]) -> str:
+
+def _json(record: object) -> str:
     return orjson.dumps(record, default=str).decode()

@@ -1,1 +1,49 @@
-"""Whatever turns texts into predictions."""
+"""Whatever turns texts into predictions. A new system is one file, and one line in SYSTEMS."""
+
+from dataclasses import replace
+
+from ..config.recipe import Recipe
+from ..errors import InputError
+from .copy import Copy
+from .counts.system import CountingTagger
+from .predictions import PredictionsFile
+from .prompted.system import Prompted
+from .system import Setup, System
+
+SYSTEMS: dict[str, type[System]] = {
+    "prompt": Prompted,
+    "copy": Copy,
+    "counts": CountingTagger,
+    "predictions": PredictionsFile,
+}
+
+
+def kind_of(system: str) -> type[System]:
+    name, colon, _ = system.partition(":")
+    if name not in SYSTEMS or (colon and not SYSTEMS[name].takes_argument):
+        raise InputError(f"Unknown system {system!r}. Choose from {', '.join(SYSTEMS)}.")
+    return SYSTEMS[name]
+
+
+def for_system(system: str, recipe: Recipe) -> Recipe:
+    """The recipe of another system on the same labelled sentences."""
+    return kind_of(system).own_settings(replace(recipe, system=system, name=None))
+
+
+def guide_of(recipe: Recipe) -> Recipe | None:
+    if not (recipe.asks_a_model and recipe.decoding == "guided"):
+        return None
+    if kind_of(recipe.guide).guide_threshold is None:
+        guides = [name for name, kind in SYSTEMS.items() if kind.guide_threshold]
+        raise InputError(f"{recipe.guide} cannot be a guide. Choose from {', '.join(guides)}.")
+    return for_system(recipe.guide, recipe)
+
+
+def is_trained(recipe: Recipe) -> bool:
+    return kind_of((guide_of(recipe) or recipe).system).trained
+
+
+def make_system(setup: Setup) -> System:
+    if setup.guide is None and (guide := guide_of(setup.recipe)):
+        setup = replace(setup, guide=make_system(replace(setup, recipe=guide)))
+    return kind_of(setup.recipe.system)(setup)

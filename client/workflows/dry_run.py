@@ -6,14 +6,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 
-from ...grammars import FORMATS
-from ..config.recipe import Recipe
-from ..config.study import Study
-from ..core import Sentence
-from ..examples.target import Target
-from ..systems.prompted.prompts import Prompter
-from ..systems.prompted.system import allowed_labels
+import orjson
 
+from ..backends.bodies import Bodies
+from ..backends.dialects import DIALECTS
+from ..backends.handshake import ServedModel
+from ..backends.messages import Request
+from ..config.study import Study
+from ..corpora.segments import labelled_segments
+from ..examples.target import Target
+from ..systems.prompted.system import Prompted
+from ..systems.system import Segment
+from .planning import Entrant, candidates, entrant
+
+_ANY_SERVER = Bodies(ServedModel("model", {}, DIALECTS["local"]))
 # Byte-pair tokenizers cut text much like this. The chat template adds a few tokens to each turn.
 _TOKEN = re.compile(r"[a-z]{1,8}|[A-Z][a-z]{0,5}|[!-/:-@\[-`{-~]{1,2}|[^ ]")
 _TOKENS_A_TURN = 5
@@ -39,32 +45,32 @@ class DryRun:
 def dry_run(study: Study, targets: Sequence[Target]) -> DryRun:
     requests = prompt_tokens = completion_tokens = most = 0.0
     shown: list[dict[str, str]] = []
-    for target, recipe in product(targets, study.all_recipes()):
-        measured = [target.sentences[row] for row in target.sample[:_SENTENCES_MEASURED]]
+    for target, recipe in product(targets, [each for each in candidates(study) if each.asks_a_model]):
+        measured = target.sample[:_SENTENCES_MEASURED]
         scale = len(study.all_models()) * len(target.sample) / len(measured)
-        for turns, answer in _exchanges(recipe, target, measured):
-            shown = shown or turns
+        for request, answer in _requests(entrant(study, target, recipe, _ANY_SERVER), measured):
+            body = orjson.loads(request.body)
+            shown = shown or [{"role": turn["role"], "content": turn["content"]} for turn in body["messages"]]
             requests += scale
-            prompt_tokens += scale * sum(_tokens(turn["content"]) + _TOKENS_A_TURN for turn in turns)
-            completion_tokens += scale * (_tokens(answer) + 1)
-            most += scale * recipe.max_tokens
+            prompt_tokens += scale * sum(_tokens(turn) + _TOKENS_A_TURN for turn in request.turns)
+            completion_tokens += scale * recipe.votes * (_tokens(answer) + 1)
+            most += scale * recipe.votes * body["max_tokens"]
     models, tokens = study.all_models(), (round(prompt_tokens), round(completion_tokens))
     costs = [model.prices.cost(tokens[0], 0, tokens[1]) / len(models) for model in models if model.prices]
     return DryRun(round(requests), *tokens, round(most), sum(costs) if costs else None, shown)
 
 
-def _exchanges(
-    recipe: Recipe, target: Target, sentences: Sequence[Sentence]
-) -> Iterator[tuple[list[dict[str, str]], str]]:
-    """Each prompt, with its right answer."""
-    pool = target.pool
-    prompter = Prompter(recipe, FORMATS[recipe.format], allowed_labels(recipe, pool), target.corpus.task)
-    for sentence in sentences:
-        examples = pool.examples(sentence.text, recipe)
-        if recipe.decoding != "guided" or pool.guide(sentence.text, examples, recipe).is_open:
-            prompts = prompter.prompts(sentence.text, examples)
-            for messages, answer in zip(prompts, prompter.answers(sentence), strict=True):
-                yield [{"role": turn["role"], "content": str(turn["content"])} for turn in messages], answer
+def _requests(each: Entrant, rows: Sequence[int]) -> Iterator[tuple[Request, str]]:
+    """Each request that a run would plan, with its right answer."""
+    for row in rows:
+        system = each.system_for(row)
+        assert isinstance(system, Prompted)
+        system.prepare()
+        parts = labelled_segments(each.target.sentences[row], each.target.corpus.split_over)
+        for part, plan in zip(parts, system.plans([Segment(part.text) for part in parts]), strict=True):
+            yield from zip(
+                (prompt.request for prompt in plan.prompts), system.prompter.answers(part), strict=False
+            )
 
 
 @lru_cache(maxsize=1024)

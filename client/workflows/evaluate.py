@@ -1,33 +1,43 @@
-"""`evaluate`: every model with every recipe on every corpus."""
+"""`evaluate`: every system on every corpus."""
 
-from ..backends.backend import Session
+from collections.abc import Sequence
+
 from ..blocking import run_blocking
 from ..config.recipe import Recipe
 from ..config.study import Study
+from ..core import Corpus
 from ..examples.target import Target
 from ..runs.run import Run
-from .session import open_bench
+from .planning import corpora_and_folder
+from .session import open_session
 
 
 def evaluate(study: Study) -> Run:
-    """Sends whatever the study's run folder lacks, and scores the study."""
+    """Runs whatever the study's run folder lacks, and scores the study."""
     return run_blocking(evaluate_async(study))
 
 
 async def evaluate_async(study: Study) -> Run:
-    targets = evaluation_targets(study)
-    with open_bench(study, targets) as bench:
+    corpora, folder = corpora_and_folder(study)
+    targets = [evaluation_target(corpus, study) for corpus in corpora]
+    with open_session(study, targets, folder) as session:
 
-        async def ask_all(session: Session, recipes: list[Recipe]) -> None:
-            work = [(target, bench.askers(session, target, recipes)) for target in targets]
+        async def run_all(recipes: Sequence[Recipe]) -> None:
+            work = [session.entrants(target, recipes) for target in targets]
             # Planned first, so that a run which stops in one corpus shows the later ones as missing.
-            for target, askers in work:
-                bench.plan(target, askers, target.sample)
-            for target, askers in work:
-                await bench.answer(session, target, askers, target.sample)
+            for entrants in work:
+                session.plan(entrants, entrants[0].target.sample)
+            for entrants in work:
+                await session.answer(entrants, entrants[0].target.sample)
 
-        return await bench.with_each_model(ask_all, may_stand_in=study.preset_recipes())
+        return await session.with_each_model(run_all, may_stand_in=study.preset_recipes())
 
 
-def evaluation_targets(study: Study) -> list[Target]:
-    return [Target(corpus, study.split, study.seed, study.limit) for corpus in study.corpora()]
+def evaluation_target(corpus: Corpus, study: Study) -> Target:
+    """Cross-validation scores the split, and all that comes before it."""
+    split = (
+        {"train": "train", "dev": "train+dev", "test": "train+dev+test"}[study.split]
+        if study.folds
+        else study.split
+    )
+    return Target(corpus, split, study.seed, study.limit, study.folds)

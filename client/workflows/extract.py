@@ -1,18 +1,20 @@
 """Labelling a file into a file or standard output."""
 
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from ..blocking import run_blocking
 from ..corpora import ReadOptions
 from ..corpora.files import open_input
-from ..corpora.segments import segments_of
 from ..digest import short_id
-from ..errors import InputError
-from ..extraction.extractor import Extractor
+from ..errors import InputError, RunInterrupted
+from ..extraction.extractor import AllRefused, Extractor
 from ..extraction.inputs import Document, read_documents
 from ..extraction.outputs import OUTPUTS
 from ..extraction.result import Extraction
@@ -40,26 +42,43 @@ def extract_file(
         sink.write(OUTPUTS[output].write(found).encode(errors="backslashreplace"))
         sink.flush()
         counts.update(texts=1, spans=len(found.spans), unplaced=len(found.unplaced))
-        counts.update(truncated=found.truncated, refused=bool(found.error))
+        counts.update(truncated=found.truncated, errors=bool(found.error), transient=found.transient)
 
     if out and out.resolve() == source.resolve():
         raise InputError(f"{out} is the input. Write to another file.")
     notes: list[str] = []
     counts: Counter[str] = Counter()
-    sentences = None
+    texts = None
     # A file is read twice, so that a fault in it is found before any request is paid for. A pipe cannot be.
     if str(source) != "-" and not (source.is_fifo() or source.is_char_device()):
-        sentences = sum(len(list(segments_of(each.text, extractor.split_over))) for each in documents())
-        if not sentences:
+        blank = Counter(not each.text.strip() for each in documents())
+        texts = blank.total()
+        if not blank[False]:
             raise InputError(f"{source}: there is no text in it.")
     cache = cache_folder and cache_folder / f"{short_id(str(source.resolve()))}.sqlite"
-    with ExitStack() as stack:
-        sink = (
-            stack.enter_context(stack.enter_context(replacing(out)).open("wb")) if out else sys.stdout.buffer
-        )
+    problem = None
+    # A file without a name leaves nothing behind, however the process ends.
+    with _unnamed_file(out.parent) if out else nullcontext(sys.stdout.buffer) as sink:
         sink.write(OUTPUTS[output].opening.encode())
-        run_blocking(extractor.stream(documents(), write, cache=cache, total=sentences))
+        try:
+            run_blocking(extractor.stream(documents(), write, cache=cache, total=texts))
+        except AllRefused as error:
+            problem = str(error)
+        if out:
+            sink.seek(0)
+            with replacing(out) as draft, draft.open("wb") as file:
+                shutil.copyfileobj(sink, file)
     say("\n".join([*notes, *_summary(counts)]))
+    if problem or counts["transient"]:
+        raise RunInterrupted(
+            problem
+            or f"{counts['transient']:,} texts failed. The same command resumes, and tries them again."
+        )
+
+
+def _unnamed_file(folder: Path) -> IO[bytes]:
+    folder.mkdir(parents=True, exist_ok=True)
+    return TemporaryFile(dir=folder)
 
 
 def _summary(counts: Counter[str]) -> Iterator[str]:
@@ -68,5 +87,5 @@ def _summary(counts: Counter[str]) -> Iterator[str]:
         yield f"{counts['unplaced']:,} values are not in the text or have an unknown label: see `unplaced`."
     if counts["truncated"]:
         yield f"{counts['truncated']:,} texts had a reply cut at the token limit: see `truncated`."
-    if counts["refused"]:
-        yield f"The server refused all or part of {counts['refused']:,} texts: see `error`."
+    if counts["errors"]:
+        yield f"All or part of {counts['errors']:,} texts got no answer: see `error`."

@@ -10,7 +10,7 @@ from ...analysis.seeds import seeds_table
 from ...server import ServerSettings
 from ...server.checks import check_tunable
 from ..backends.hosting import as_our_errors
-from ..config.study import Model
+from ..backends.model import Model
 from ..config.tuning import Tuning, Variant
 from ..errors import InputError
 from ..examples.target import Target

@@ -1,16 +1,18 @@
 """Scoring any system's predictions against gold."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from ...analysis import Score, score_mentions
-from ..core import Sentence, Span
+from ...grammars.mention import single_spaced
+from ..core import Sentence
+from ..corpora.aligning import letters, predictions_on
 from ..corpora.entry import Entry
 from ..corpora.files import excerpt
-from ..corpora.load import read_split
+from ..corpora.load import read_predictions, read_split
 from ..corpora.options import ReadOptions
 from ..corpora.reading import DEFAULTS
 from ..errors import InputError
@@ -32,8 +34,10 @@ def score(
 
     Of a side with splits, `split` is scored: test by default. Texts may differ in white space and case.
     """
-    truths, gold_notes = _entries(gold, "gold", split, reading)
-    guesses, pred_notes = _entries(pred, "predictions", split, pred_reading or reading)
+    truths, gold_notes = _entries(gold, "gold", partial(read_split, split=split, reading=reading))
+    guesses, pred_notes = _entries(
+        pred, "predictions", partial(read_predictions, split=split, reading=pred_reading or reading)
+    )
     _check_lined_up(truths, guesses)
     pairs = list(zip(truths, guesses, strict=True))
     notes = list(dict.fromkeys(gold_notes + pred_notes))
@@ -47,11 +51,7 @@ def score(
         )
     result = score_mentions(
         [_mentions(truth.sentence) for truth in truths],
-        [
-            _mentions(_onto(truth.sentence.text, guess.sentence))
-            + [(label, value, None, None) for label, value in guess.unplaced]
-            for truth, guess in pairs
-        ],
+        [[each[:4] for each in predictions_on(truth.sentence.text, guess)] for truth, guess in pairs],
         match=match,
         seed=seed,
     )
@@ -61,10 +61,10 @@ def score(
 
 
 def _entries(
-    side: Labelled, name: str, split: str | None, reading: ReadOptions
+    side: Labelled, name: str, read: Callable[[str | Path], tuple[list[Entry], list[str]]]
 ) -> tuple[list[Entry], list[str]]:
     if isinstance(side, str | Path):
-        return read_split(side, split, reading)
+        return read(side)
     if not side:
         raise InputError(f"there are no sentences in the {name}")
     return [Entry(sentence, name, 0) for sentence in side], []
@@ -74,7 +74,7 @@ def _check_lined_up(truths: list[Entry], guesses: list[Entry]) -> None:
     counts = f"There are {len(truths):,} gold sentences and {len(guesses):,} predicted ones"
     for number, (truth, guess) in enumerate(zip(truths, guesses, strict=False), 1):
         wanted, found = truth.sentence.text, guess.sentence.text
-        if wanted != found and _letters(wanted) != _letters(found):
+        if wanted != found and letters(wanted) != letters(found):
             at = next((at for at, (a, b) in enumerate(zip(wanted, found, strict=False)) if a != b), 0)
             start = max(0, at - 30)
             raise InputError(
@@ -91,23 +91,10 @@ def _place(entry: Entry) -> str:
     return f"{entry.file}, line {entry.line}" if entry.line else entry.file
 
 
-def _letters(text: str) -> list[str]:
-    # Folded one by one, so that the nth letter of one text is the nth of the other.
-    return [character.casefold() for character in text if not character.isspace()]
-
-
-def _onto(text: str, sentence: Sentence) -> Sentence:
-    """The sentence's spans on a text with the same letters, however it was tokenised."""
-    if text == sentence.text:
-        return sentence
-    ours, theirs = ([at for at, c in enumerate(each) if not c.isspace()] for each in (text, sentence.text))
-    letters = ((bisect_left(theirs, s.start), bisect_left(theirs, s.end), s.label) for s in sentence.spans)
-    spans = (Span(ours[first], ours[end - 1] + 1, label) for first, end, label in letters if first < end)
-    return Sentence(text, tuple(spans))
-
-
 def _mentions(sentence: Sentence) -> list[tuple[str, str, int | None, int | None]]:
-    return [(span.label, sentence.value(span), span.start, span.end) for span in sentence.spans]
+    return [
+        (span.label, single_spaced(sentence.value(span)), span.start, span.end) for span in sentence.spans
+    ]
 
 
 def _labels(entries: list[Entry]) -> set[str]:

@@ -1,10 +1,12 @@
-"""`select`: choosing a recipe on dev, for each model and corpus."""
+"""`select`: choosing a system on dev, for each model and corpus."""
 
+import math
+from collections.abc import Sequence
 from typing import get_args
 
+from ...analysis import Results
 from ...analysis.race import race_round
 from ...analysis.selection import Strategy, choose, slice_size
-from ..backends.backend import Session
 from ..blocking import run_blocking
 from ..config.recipe import Recipe
 from ..config.study import Study
@@ -12,7 +14,8 @@ from ..core import Corpus
 from ..errors import InputError
 from ..examples.target import WHOLE, Target, sentences_of
 from ..runs.run import Run
-from .session import Askers, Bench, open_bench
+from .planning import Entrant, corpora_and_folder
+from .session import Session, open_session
 
 SMALL_CORPUS = 500
 """With at most this many sentences in train and dev, all of them are scored."""
@@ -28,18 +31,21 @@ def select(
 async def select_async(
     study: Study, *, dev_fraction: float = 0.2, strategy: Strategy = "max-on-dev", confirm: bool = False
 ) -> Run:
-    corpora = study.corpora()
+    corpora, folder = corpora_and_folder(study)
     devs = [dev_target(corpus, study, dev_fraction, strategy) for corpus in corpora]
     tests = [Target(corpus, "test", study.seed, study.limit) if confirm else None for corpus in corpora]
-    with open_bench(study, devs) as bench:
+    if confirm and study.predictions:
+        raise InputError("--confirm cannot go with --predictions, which holds the texts of one split.")
+    with open_session(study, devs, folder) as session:
 
-        async def choose_all(session: Session, recipes: list[Recipe]) -> None:
+        async def choose_all(recipes: Sequence[Recipe]) -> None:
             for dev, test in zip(devs, tests, strict=True):
-                winner = await _choose(bench, session, dev, recipes, strategy)
+                winner = await _choose(session, session.entrants(dev, recipes), strategy)
                 if winner and test:
-                    await bench.answer(session, test, bench.askers(session, test, [winner]), test.sample)
+                    entrants = session.entrants(test, [winner])
+                    await session.answer(entrants, entrants[0].target.sample)
 
-        return await bench.with_each_model(choose_all, may_stand_in=study.all_recipes())
+        return await session.with_each_model(choose_all, may_stand_in=study.all_recipes())
 
 
 def dev_target(corpus: Corpus, study: Study, dev_fraction: float, strategy: Strategy) -> Target:
@@ -48,45 +54,54 @@ def dev_target(corpus: Corpus, study: Study, dev_fraction: float, strategy: Stra
         raise InputError(f"The dev fraction must be above 0 and at most 1, not {dev_fraction}.")
     if strategy not in get_args(Strategy):
         raise InputError(f"Unknown strategy {strategy!r}. Choose from {', '.join(get_args(Strategy))}.")
-    if "train" in corpus.splits and len(sentences_of(corpus, WHOLE)) <= SMALL_CORPUS:
-        return Target(corpus, WHOLE, study.seed, study.limit)
+    small = "train" in corpus.splits and len(sentences_of(corpus, WHOLE)) <= SMALL_CORPUS
+    # Another tool has labelled dev, and was probably trained on the rest.
+    if study.folds or (small and not study.predictions):
+        return Target(corpus, WHOLE, study.seed, study.limit, study.folds)
     size = len(sentences_of(corpus, "dev"))
     wanted = size if strategy == "race" else slice_size(size, dev_fraction)
     return Target(corpus, "dev", study.seed, min(wanted, study.limit or wanted))
 
 
-async def _choose(
-    bench: Bench, session: Session, dev: Target, recipes: list[Recipe], strategy: Strategy
-) -> Recipe | None:
+async def _choose(session: Session, entrants: Sequence[Entrant], strategy: Strategy) -> Recipe | None:
     """None if replies are missing: a choice is stored only when it is final."""
-    askers = bench.askers(session, dev, recipes)
+    study, rivals = session.study, _rivals(entrants)
     if strategy == "race":
-        await _race(bench, session, dev, askers)
+        await _race(session, rivals, [each for each in entrants if each not in rivals])
     else:
-        await bench.answer(session, dev, askers, dev.sample)
-    if not _all_answered(bench, askers):
+        await session.answer(entrants, entrants[0].target.sample)
+    if not _all_answered(results := session.results(rivals)):
         return None
-    selection = choose(
-        bench.results(askers), metric=bench.study.metric, seed=bench.study.seed, strategy=strategy
-    )
-    winner = next(cell for cell in askers if cell.id == selection.winner.cell)
-    bench.selections.append(selection)
-    bench.store.add_selection(session.bodies.model.id, winner.corpus, selection.to_dict())
+    selection = choose(results, metric=study.metric, seed=study.seed, strategy=strategy, match=study.match)
+    winner = next(each.cell for each in rivals if each.cell.id == selection.winner.cell)
+    session.selections.append(selection)
+    model = session.bodies.model.id if session.bodies else None
+    session.store.add_selection(model, winner.corpus, selection.to_dict())
     return winner.recipe
 
 
-async def _race(bench: Bench, session: Session, dev: Target, askers: Askers) -> None:
-    study, asked = bench.study, 0
-    bench.plan(dev, askers, [])
+def _rivals(entrants: Sequence[Entrant]) -> list[Entrant]:
+    """Smaller samples of train and further repeats draw the curves. Choosing among them would choose luck."""
+
+    def size(each: Entrant) -> float:
+        return each.cell.recipe.train_size or math.inf
+
+    first = [each for each in entrants if not (each.baseline or each.cell.recipe.repeat)]
+    most = max((size(each) for each in first if each.whole.runs_here), default=math.inf)
+    return [each for each in first if size(each) >= most]
+
+
+async def _race(session: Session, rivals: Sequence[Entrant], others: Sequence[Entrant]) -> None:
+    study, sample, asked = session.study, rivals[0].target.sample, 0
+    session.plan(rivals, [])
     # A candidate that lacks a reply would pass for one that was dropped.
-    while _all_answered(bench, askers) and (
-        round := race_round(bench.results(askers), len(dev.sample), metric=study.metric, seed=study.seed)
+    while _all_answered(results := session.results(rivals)) and (
+        round := race_round(results, len(sample), metric=study.metric, seed=study.seed, match=study.match)
     ):
-        running = {cell: asker for cell, asker in askers.items() if cell.id in round.cells}
-        await bench.answer(session, dev, running, dev.sample[asked : round.sentences])
+        running = [each for each in rivals if each.cell.id in round.cells]
+        await session.answer([*running, *others], sample[asked : round.sentences])
         asked = round.sentences
 
 
-def _all_answered(bench: Bench, askers: Askers) -> bool:
-    results = bench.results(askers)
+def _all_answered(results: Results) -> bool:
     return len(results.predictions) == results.cells["planned"].sum()

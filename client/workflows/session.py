@@ -1,168 +1,231 @@
 """One command's work in one run folder: each model in turn, and a record of what was asked."""
 
-import re
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 from ...analysis import Results, Selection
-from ..backends.backend import Session, open_session
+from ..backends.backend import Backend, open_backend
+from ..backends.bodies import Bodies
+from ..backends.gate import Budget, BudgetSpent
 from ..backends.hosting import check_access
-from ..backends.sender import Budget, BudgetSpent
+from ..backends.model import Model
 from ..backends.usage import Usage
 from ..config.recipe import Recipe
-from ..config.study import Model, Study
+from ..config.study import PAPER_FORMATS, Study
 from ..errors import InputError, SlotbenchError
 from ..examples.target import Target
-from ..progress import progress_bar, say
-from ..runner.plan import question_blocks
-from ..runner.runner import Inbox
+from ..progress import say
+from ..runner.recording import Recording
+from ..runner.requester import Requester
 from ..runs.folder import writing
 from ..runs.records import Cell, ModelRecord
+from ..runs.released import is_sampled_as_begun
 from ..runs.results import results_of
 from ..runs.run import Run, finish
 from ..runs.store import Store
-from ..systems.copy import FLOOR_FORMAT, floors_of
-from ..systems.prompted.system import Asker, allowed_labels
+from ..systems import guide_of, kind_of
+from ..systems.prompted.suiting import obstacle, suited
+from ..systems.prompted.system import allowed_labels
+from .planning import Entrant, baselines_of, candidates, entrant, unseen_by
 
-Askers = Mapping[Cell, Asker]
+Work = Callable[[Sequence[Recipe]], Awaitable[None]]
 
 
-class Bench:
+class Session:
     def __init__(self, study: Study, store: Store, targets: Sequence[Target]) -> None:
         self.study = study
         self.store = store
-        self.notes: list[str] = []
-        self.problems: list[str] = []
+        self.bodies: Bodies | None = None
+        """Of the model whose turn it is."""
         self.selections: list[Selection] = []
+        self._requester = Requester(None, store)
+        self._notes = [
+            f"{name} makes no difference to any of these recipes." for name in study.idle_settings()
+        ]
+        self._problems: list[str] = []
         self._usage: list[Usage] = []
         self._scope: dict[Cell, set[int]] = {}
-        self._checksums = {id(target.corpus): store.add_corpus(target.corpus) for target in targets}
+        self._model = Model()
+        for target in targets:
+            store.add_corpus(target.corpus)
         store.commit()
 
-    async def with_each_model(
-        self, work: Callable[[Session, list[Recipe]], Awaitable[None]], *, may_stand_in: Collection[Recipe]
-    ) -> Run:
+    async def with_each_model(self, work: Work, *, may_stand_in: Collection[Recipe]) -> Run:
         """A model that fails does not stop the rest. Raises only if nothing at all could be asked."""
-        study, errors = self.study, []
+        study, errors, recipes = self.study, [], candidates(self.study)
         budget = Budget(study.token_budget or float("inf"))
-        models, log = study.all_models(), self.store.folder / "server.log"
+        models = study.all_models() if any(recipe.asks_a_model for recipe in recipes) else []
+        if not models:
+            await work(recipes)
         for number, model in enumerate(models):
+            self._model = model
             try:
-                async with open_session(model, study.all_recipes(), study, budget, log) as session:
-                    self._record(model, session)
-                    self._usage.append(session.usage)
-                    await work(session, await self._possible_recipes(session, may_stand_in))
-                    if session.sender.last_failure:
-                        self._problem(
-                            model, f"Some requests never succeeded. The last: {session.sender.last_failure}"
-                        )
+                await self._with_model(work, recipes, may_stand_in, budget)
             except SlotbenchError as error:
                 if len(models) == 1 and not self._scope:
                     raise
                 errors.append(error)
-                self._problem(model, str(error))
+                self._problem(str(error))
                 if isinstance(error, BudgetSpent):
                     for skipped in models[number + 1 :]:
-                        self._problem(skipped, "Not started, since the token budget is spent.")
+                        self._problem("Not started, since the token budget is spent.", skipped.name)
                     break
         if not self._scope:
             raise type(errors[0])("No model could be asked.")
         return finish(
-            self.store,
-            self._scope,
-            metric=study.metric,
-            seed=study.seed,
-            selections=self.selections,
-            notes=self.notes,
-            problems=self.problems,
-            usage=self._usage,
+            self.store, self._scope, study, self.selections, self._notes, self._problems, self._usage
         )
 
-    def askers(self, session: Session, target: Target, recipes: Sequence[Recipe]) -> Askers:
-        bodies = session.bodies
-        askers = [Asker(recipe, target.pool, target.corpus.task, bodies) for recipe in recipes]
-        where = bodies.model.id, self._checksums[id(target.corpus)], target.split
-        return {
-            Cell(*where, asker.recipe, asker.format.name, asker.labels, tuple(bodies.adaptations)): asker
-            for asker in askers
-        }
+    def entrants(self, target: Target, recipes: Sequence[Recipe]) -> list[Entrant]:
+        """The candidates and their baselines. Their target lacks what any of them was trained on."""
+        study, bodies, held = self.study, self.bodies, self.store.cells()
+        made = [entrant(study, target, recipe, bodies) for recipe in recipes]
+        if (unseen := unseen_by(made, target, study)) is not target:
+            self._notes.append(
+                f"{target.corpus.name} {target.split}: {len(unseen.left_out):,} texts are left out, "
+                "since a model was trained on them."
+            )
+            made = [entrant(study, unseen, recipe, bodies) for recipe in recipes]
+        made = [
+            entrant(study, unseen, replace(each.cell.recipe, sample=0), bodies)
+            if is_sampled_as_begun(each.cell, held)
+            else each
+            for each in made
+        ]
+        return made + [
+            entrant(study, unseen, each, None, True) for each in baselines_of(study, target, recipes)
+        ]
 
-    def plan(self, target: Target, askers: Askers, rows: Sequence[int]) -> None:
-        """From now on these cells are incomplete until they have the rows."""
-        for cell in (*askers, *_floors(askers)):
-            self.store.add_cell(cell, rows, self.study.seed)
-            self._scope.setdefault(cell, set()).update(rows)
+    def plan(self, entrants: Sequence[Entrant], rows: Sequence[int]) -> None:
+        """From now on their cells are incomplete until they have the rows."""
+        for each in entrants:
+            self._scope.setdefault(each.cell, set()).update(rows)
+            self.store.plan(each.cell, self._scope[each.cell], self.study.seed)
         self.store.commit()
 
-    async def answer(self, session: Session, target: Target, askers: Askers, rows: Sequence[int]) -> None:
-        self.plan(target, askers, rows)
-        with progress_bar(f"{target.corpus.name} {target.split}", len(askers) * len(rows)) as bar:
-            blocks = question_blocks(self.store, target, askers, _floors(askers), rows)
-            await Inbox(self.store, bar).ask(session, blocks)
+    async def answer(self, entrants: Sequence[Entrant], rows: Sequence[int]) -> None:
+        """Prompts go side by side, with the baselines that share their examples. Each tagger goes alone."""
+        self.plan(entrants, rows)
+        target = entrants[0].target
+        alone = [each for each in entrants if each.trained and not each.cell.model]
+        together = sorted(
+            (each for each in entrants if each not in alone), key=lambda each: bool(each.cell.model)
+        )
+        for group in filter(None, [together, *([each] for each in alone)]):
+            recording = Recording(self.store, self._requester, target)
+            title = f"{target.corpus.name} {target.split}" + f", {group[0].cell.system}" * (
+                group is not together
+            )
+            await recording.run({each.cell: each.system_for for each in group}, rows, title)
+            if recording.failure:
+                self._problem(f"Some requests never succeeded. The last: {recording.failure}")
+            if refusal := self._requester.refusal_of_all():
+                self._problem(
+                    f"The server refused every request of a recipe, so none counts. It said: {refusal}"
+                )
 
-    def results(self, cells: Collection[Cell]) -> Results:
+    def results(self, entrants: Sequence[Entrant]) -> Results:
         """Of the sentences that this command has asked for, whatever else the folder holds."""
-        return results_of([self.store], {cell: self._scope[cell] for cell in cells})
+        return results_of([self.store], {each.cell: self._scope[each.cell] for each in entrants})
 
-    async def _possible_recipes(self, session: Session, may_stand_in: Collection[Recipe]) -> list[Recipe]:
-        name, possible = session.bodies.model.name, []
+    async def _with_model(
+        self, work: Work, recipes: Sequence[Recipe], may_stand_in: Collection[Recipe], budget: Budget
+    ) -> None:
+        samplings = [recipe.sampling for recipe in recipes if recipe.asks_a_model]
+        async with open_backend(
+            self._model, samplings, self.study, budget, self.store.folder / "server.log"
+        ) as backend:
+            self.bodies, self._requester = backend.bodies, Requester(backend, self.store)
+            self._usage.append(backend.usage)
+            self._record(backend)
+            if self.study.resend_rejected:
+                self.store.forget_refusals(backend.bodies.model.id)
+            try:
+                await work(await self._possible(backend, recipes, may_stand_in))
+            finally:
+                self._record(backend)
+
+    async def _possible(
+        self, backend: Backend, recipes: Sequence[Recipe], may_stand_in: Collection[Recipe]
+    ) -> list[Recipe]:
+        model, possible = backend.bodies.model, []
         left_out: dict[str, list[str]] = {}
-        for asked in self.study.all_recipes():
-            recipe = session.suited(asked)
-            if (obstacle := await session.obstacle(recipe)) is None:
+        for asked in recipes:
+            recipe = suited(asked, model) if asked.asks_a_model else asked
+            if (why := await obstacle(recipe, backend)) is None:
                 possible.append(recipe)
             elif asked in may_stand_in:
                 possible.append(recipe.unconstrained())
-                self.notes.append(
-                    f"{name}: free decoding with invalid pairs dropped stands in for "
-                    f"{recipe.format} {recipe.decoding}, since {obstacle}."
+                self._notes.append(
+                    f"{model.name}: free decoding with invalid pairs dropped stands in for "
+                    f"{recipe.format} {recipe.decoding}, since {why}."
                 )
-                say(self.notes[-1])
+                say(self._notes[-1])
             else:
-                left_out.setdefault(obstacle, []).append(f"{recipe.format} {recipe.decoding}")
+                left_out.setdefault(why, []).append(f"{recipe.format} {recipe.decoding}")
         causes = [f"Cannot run {', '.join(dict.fromkeys(names))}: {why}." for why, names in left_out.items()]
         if not possible:
             raise InputError(" ".join(causes))
         for cause in causes:
-            self._problem(Model(name), cause)
+            self._problem(cause, model.name)
         return list(dict.fromkeys(possible))
 
-    def _record(self, model: Model, session: Session) -> None:
-        served = session.bodies.model
+    def _record(self, backend: Backend) -> None:
+        served, model, author = backend.bodies.model, self._model, backend.identity.author
         name = model.name or served.name
-        if not session.url and Path(name).is_dir():
+        if not model.url and Path(name).is_dir():
             name = str(Path(name).resolve())
-        access = asdict(model) | {"url": session.url, "name": name}
-        del access["headers"]
-        record = ModelRecord(served.identity, served.context_length, served.engine_version, access)
+        record = ModelRecord(
+            served.identity,
+            served.context_length,
+            served.engine_version,
+            model.to_dict() | {"name": name},
+            author,
+        )
+        if known := self.store.models().get(served.id):
+            if known.author and author not in (None, known.author) and served.dialect.name == "openai":
+                raise InputError(
+                    f"Replies name the model {author}, where the folder's named {known.author}. "
+                    "Give --tag to keep the two apart."
+                )
+            # A prompt that was too long may fit now.
+            if known.context_length != served.context_length:
+                self.store.forget_refusals(served.id)
         self.store.add_model(served.id, record)
 
-    def _problem(self, model: Model, cause: str) -> None:
-        self.problems.append(f"{model.name}: {cause}" if model.name else cause)
-        say(self.problems[-1])
+    def _problem(self, cause: str, name: str | None = None) -> None:
+        name = name or self._model.name
+        if (problem := f"{name}: {cause}" if name else cause) not in self._problems:
+            self._problems.append(problem)
+            say(problem)
 
 
 @contextmanager
-def open_bench(study: Study, targets: Sequence[Target]) -> Iterator[Bench]:
+def open_session(study: Study, targets: Sequence[Target], folder: Path) -> Iterator[Session]:
     """Refuses what it can before a folder is made or a model is loaded."""
+    recipes = candidates(study)
+    for name in study.baselines:
+        kind_of(name)
     # A folder or a running server may hold a tuned model, which brings labels of its own.
-    if all(model.name and not model.url and not Path(model.name).is_dir() for model in study.all_models()):
-        for target, recipe in product(targets, study.all_recipes()):
-            allowed_labels(recipe, target.pool)
-    check_access(study.all_models())
-    names = "+".join(dict.fromkeys(re.sub(r"[^\w.-]+", "-", target.corpus.name) for target in targets))
-    with writing(Path(study.out or Path("runs", names[:80]))) as store:
-        yield Bench(study, store, targets)
-
-
-def _floors(askers: Askers) -> list[Cell]:
-    floors = (
-        Cell(None, cell.corpus, cell.split, floor, FLOOR_FORMAT, asker.pool_labels)
-        for cell, asker in askers.items()
-        if asker.pool_labels
-        for floor in floors_of(cell.recipe)
+    untuned = all(
+        model.name and not model.url and not Path(model.name).is_dir() for model in study.all_models()
     )
-    return list(dict.fromkeys(floors))
+    for target, recipe in product(targets, recipes):
+        guide_of(recipe)
+        if not recipe.asks_a_model:
+            entrant(study, target, recipe, None).whole.check(
+                [target.sentences[row].text for row in target.sample]
+            )
+        elif untuned:
+            allowed_labels(recipe, target.pool)
+    if any(recipe.asks_a_model for recipe in recipes):
+        check_access(study.all_models())
+    if len(recipes) > len(PAPER_FORMATS):
+        models = f", with each of {len(study.models)} models" * (len(study.models) > 1)
+        sentences = sum(len(target.sample) for target in targets)
+        say(f"{len(recipes):,} candidates on {sentences:,} sentences{models}. --dry-run counts the tokens.")
+    with writing(folder) as store:
+        yield Session(study, store, targets)

@@ -12,8 +12,7 @@ from click.testing import CliRunner
 
 from slotbench.client import load_corpus
 from slotbench.client.cli import main
-from slotbench.client.systems.prompted.prompts import mentions_of
-from slotbench.grammars import FORMATS
+from slotbench.grammars import FORMATS, Mention
 
 CONSTRAINT_FIELDS = {
     "sglang": {"regex", "ebnf"},
@@ -21,6 +20,10 @@ CONSTRAINT_FIELDS = {
     "llamacpp": {"grammar"},
     "openai": {"response_format"},
 }
+
+
+def mentions_of(sentence):
+    return [Mention(span.label, sentence.value(span)) for span in sentence.spans]
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +34,26 @@ def apart(tmp_path, monkeypatch):
     monkeypatch.delenv("SLOTBENCH_API_KEY", raising=False)
     monkeypatch.setattr("slotbench.client.backends.sender._FIRST_PAUSE", 0.002)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def corpus_file(scripted):
+    """Writes lines such as `fly to [Oslo](city)` as JSONL, and teaches the scripted server their answers."""
+
+    def write(name, lines):
+        with Path(name).open("w") as file:
+            for line in lines:
+                text, spans = "", []
+                for before, value, label in re.findall(r"([^[]*)(?:\[(.*?)\]\((.*?)\))?", line):
+                    text += before + value
+                    spans += [{"start": len(text) - len(value), "end": len(text), "label": label}] * bool(
+                        label
+                    )
+                print(json.dumps({"text": text, "spans": spans}), file=file)
+                scripted.gold[text] = [Mention(s["label"], text[s["start"] : s["end"]]) for s in spans]
+        return name
+
+    return write
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +73,7 @@ class Scripted:
         self.name, self.owner, self.info = "scripted", "sglang", {"weight_version": "one"}
         self.key = None
         self.lists_models = self.obeys_grammars = True
-        self.received, self.headers, self.flushes = [], [], 0
+        self.received, self.raw, self.headers, self.flushes = [], [], [], 0
         self.in_flight = self.most_in_flight = 0
         self.port = 0
         self._loop = asyncio.new_event_loop()
@@ -78,14 +101,14 @@ class Scripted:
         return next(each for each in FORMATS.values() if each.instruction in body["messages"][0]["content"])
 
     @staticmethod
-    def completion(text, ending="stop"):
+    def completion(text, ending="stop", **fields):
         usage = {
             "prompt_tokens": 100,
             "completion_tokens": 10,
             "prompt_tokens_details": {"cached_tokens": 40},
         }
         choice = {"message": {"role": "assistant", "content": text}, "finish_reason": ending}
-        return web.json_response({"choices": [choice], "usage": usage})
+        return web.json_response({"choices": [choice], "usage": usage} | fields)
 
     @staticmethod
     def error(status, message, **headers):
@@ -144,6 +167,7 @@ class Scripted:
     async def _complete(self, request):
         body = await request.json()
         self.received.append(body)
+        self.raw.append(await request.read())
         self.headers.append(request.headers)
         outcome = self.script(body) if not self.is_probe(body) else self.on_probe(body)
         if asyncio.iscoroutine(outcome):

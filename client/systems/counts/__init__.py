@@ -1,6 +1,1 @@
-"""What the labelled sentences settle about a new one, and what they leave for the model to decide."""
-
-from .lattice import Guide, guide_for
-from .model import Counts
-
-__all__ = ["Counts", "Guide", "guide_for"]
+"""A tagger made by counting. It needs no training run, and is the best guide with very few labels."""

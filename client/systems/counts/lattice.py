@@ -1,79 +1,57 @@
-"""The likely readings of a sentence under the counts, by the forward-backward algorithm."""
+"""A sentence's lattice under the counts, by the forward-backward algorithm."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ....grammars.guided import CandidateSpan, on_whole_paths
+from ....grammars.guided import CandidateSpan
 from ....grammars.words import folded_words, word_offsets
-from ...core import Sentence, Span
+from ...core import Sentence
+from ..lattice import Lattice
 from .model import EDGE, Counts, Label, Symbol, shapes_of
 
 Logs = NDArray[np.float64]
 
-# These three were set on dev splits. A span with at least this chance is left for the model to decide on.
-LEAST_CHANCE = 0.2
+# These were set on dev splits.
 # Counts are surer of themselves than they should be, so their log chances are scaled down.
 TRUST = 0.7
 # The weight of a label that none of the examples shows.
 UNSHOWN_LABEL = 0.02
 
 
-@dataclass(frozen=True)
-class Guide:
-    candidates: list[CandidateSpan]
-    """Every reading that is left open is a path through these."""
-    likeliest: Sentence
-    settled: int
-    """How many spans all the readings share."""
-
-    @property
-    def is_open(self) -> bool:
-        return len({candidate.start for candidate in self.candidates}) < len(self.candidates)
-
-
-def guide_for(text: str, examples: Sequence[Sentence], counts: Counts) -> Guide:
+def lattice_of(text: str, examples: Sequence[Sentence], counts: Counts, least: float) -> Lattice:
     words, offsets = folded_words(text), word_offsets(text)
     shown = {span.label for example in examples for span in example.spans}
+    longest = counts.longest_value
     known = {
         label
         for start in range(len(words))
-        for end in range(start + 1, min(len(words), start + counts.longest_value) + 1)
+        for end in range(start + 1, min(len(words), start + longest) + 1)
         for label in counts.labels_of.get(tuple(words[start:end]), ())
     }
     if not words or not shown | known:
-        return Guide([CandidateSpan(at, at + 1, None) for at in range(len(words))], Sentence(text), 0)
+        outside = [CandidateSpan(at, at + 1, None) for at in range(len(words))]
+        return Lattice(text, dict.fromkeys(outside, 1), outside)
     states: list[str | None] = [*sorted(shown | known), None]
     spans = _span_logs(words, shapes_of(text, offsets), states, counts)
     spans += np.log([UNSHOWN_LABEL if label and label not in shown else 1 for label in states])
     steps = _step_logs(words, states, counts)
     spans, steps = spans * TRUST, steps * TRUST
     # Rounded, so that a last digit which differs between machines does not change a grammar.
-    likely = np.argwhere(_chances(spans, steps).round(6) >= LEAST_CHANCE)
+    chances = _chances(spans, steps).round(6)
     best = _likeliest_path(spans, steps)
     found = {
-        CandidateSpan(start, start + size + 1, states[state])
-        for start, size, state in [*likely.tolist(), *best]
+        (at, size, state): CandidateSpan(at, at + size + 1, states[state])
+        for at, size, state in [*np.argwhere(chances >= least).tolist(), *best]
     }
-    candidates = on_whole_paths(found, len(words))
-    chosen = [
-        Span(offsets[start][0], offsets[start + size][1], label)
-        for start, size, state in best
-        if (label := states[state]) is not None
-    ]
-    settled = sum(
-        candidate.label is not None
-        and sum(other.start < candidate.end and candidate.start < other.end for other in candidates) == 1
-        for candidate in candidates
-    )
-    return Guide(candidates, Sentence(text, tuple(chosen)), settled)
+    return Lattice(text, {span: float(chances[at]) for at, span in found.items()}, [found[at] for at in best])
 
 
 def _span_logs(words: list[str], shapes: list[str], states: list[str | None], counts: Counts) -> Logs:
     """[start, size - 1, state]: the log chance of those words, given the state."""
-    chances = np.zeros((len(words), counts.longest_value, len(states)))
+    longest = counts.longest_value
+    chances = np.zeros((len(words), longest, len(states)))
     chances[:, 0, -1] = [counts.shape(None, shape) for shape in shapes]
     for state, label in enumerate(filter(None, states)):
         fits = [counts.shape(label, shape) for shape in shapes]
@@ -81,7 +59,7 @@ def _span_logs(words: list[str], shapes: list[str], states: list[str | None], co
         ends = [counts.value_word(label, word, EDGE) for word in words]
         for start, word in enumerate(words):
             chain, fit = counts.value_word(label, EDGE, word), 1.0
-            for size, last in enumerate(range(start, min(len(words), start + counts.longest_value))):
+            for size, last in enumerate(range(start, min(len(words), start + longest))):
                 chain *= follows[last] if size else 1
                 fit *= fits[last]
                 value = tuple(words[start : last + 1])

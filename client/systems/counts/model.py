@@ -4,9 +4,11 @@ A sentence is a chain of symbols: its words outside spans, and a label in the pl
 Each label then has a chain of words of its own, and a list of the whole values that it has had.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import NamedTuple
 
 from ....grammars.words import folded_words, word_offsets
@@ -57,9 +59,13 @@ class Counts:
         self._symbols, self._values, self._value_words, self._shapes = (Followers() for _ in range(4))
         self._words = Followers()
         self.labels_of: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        self._value_lengths: Counter[int] = Counter()
         for sentence in sentences:
             self._count(sentence, 1)
-        self.longest_value = min(LONGEST_VALUE, max(map(len, self.labels_of), default=1))
+
+    @property
+    def longest_value(self) -> int:
+        return min(LONGEST_VALUE, max(+self._value_lengths, default=1))
 
     @contextmanager
     def without(self, sentences: Sequence[Sentence]) -> Iterator[None]:
@@ -114,6 +120,7 @@ class Counts:
             self._words.add(None, symbol, step)
 
     def _count_value(self, label: str, words: tuple[str, ...], step: int) -> None:
+        self._value_lengths[len(words)] += step
         if self._values.add(label, words, step):
             self.labels_of[words] ^= {label}
             for previous, word in zip((EDGE, *words), (*words, EDGE), strict=True):
@@ -142,7 +149,8 @@ def _segments(
     spans = sorted(sentence.spans, key=lambda span: (span.start, -span.end))
     at = 0
     for span in spans:
-        inside = [n for n, (start, end) in enumerate(offsets) if start < span.end and span.start < end]
+        first = bisect_right(offsets, span.start, key=itemgetter(1))
+        inside = range(first, bisect_left(offsets, span.end, key=itemgetter(0)))
         if inside and inside[0] >= at:
             yield from ((outside, outside + 1, None) for outside in range(at, inside[0]))
             at = inside[-1] + 1

@@ -1,11 +1,11 @@
-"""Meeting a server: dialects, probes, hosted APIs and keys."""
+"""The handshake: dialects, probes, hosted APIs and keys."""
 
 import socket
 from pathlib import Path
 
 import pytest
 
-from slotbench.client.backends import sender
+from slotbench.client.backends import gate
 
 KEY = "sk-very-secret-0123456789"
 ENGINE_FIELDS = {"regex", "ebnf", "grammar", "structured_outputs", "repetition_penalty", "repeat_penalty"}
@@ -48,7 +48,7 @@ def test_grounded_on_a_hosted_api_is_refused_and_the_preset_stands_in(evaluate, 
 
 
 def test_sglangs_grammars_are_flushed_while_it_is_idle(evaluate, scripted, monkeypatch):
-    monkeypatch.setattr(sender, "GRAMMARS_PER_FLUSH", 20)
+    monkeypatch.setattr(gate, "GRAMMARS_PER_FLUSH", 20)
     result = evaluate("--formats", "kv", "--decoding", "grounded")
     assert scripted.flushes == 3
     assert "would not flush" not in result.stderr

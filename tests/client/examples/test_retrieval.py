@@ -2,23 +2,15 @@ from collections import Counter
 
 import pytest
 
-from slotbench.client import Recipe, Sentence, Span
+from slotbench.client import Corpus, Recipe, Sentence
 from slotbench.client.config.recipe import RETRIEVALS
 from slotbench.client.examples.pool import Pool
 from slotbench.client.examples.sampling import per_label_sample, seeded_order
-from slotbench.client.systems.copy import copy_from_examples
-from slotbench.client.systems.prompted.prompts import mentions_of
+from slotbench.client.examples.target import Target
 
 
 def nearest(texts, query, **settings):
     return [each.text for each in Pool(map(Sentence, texts)).examples(query, Recipe(**settings))]
-
-
-def labelled(text, **values):
-    spans = (
-        Span(text.index(value), text.index(value) + len(value), label) for label, value in values.items()
-    )
-    return Sentence(text, tuple(sorted(spans)))
 
 
 @pytest.mark.parametrize(
@@ -75,33 +67,19 @@ def test_the_seeded_order_of_a_smaller_split_keeps_its_rows_in_the_same_order():
     assert [row for row in seeded_order(100, 3) if row < 20] == seeded_order(20, 3) != list(range(20))
 
 
-def test_the_floor_copies_the_longest_values_with_the_nearest_examples_labels():
-    examples = [labelled("from York", origin="York"), labelled("to New York at 5", to="New York", time="5")]
-    copied = copy_from_examples("new york or York at 50", examples)
-    assert copied == [("to", "new york"), ("origin", "York")]
+def test_samples_of_train_are_nested_and_the_same_for_a_pool_that_holds_some_texts_out(demo):
+    pool = Pool(demo.splits["train"])
+    small, large = (pool.limited(Recipe(train_size=size)).sentences for size in (20, 50))
+    assert (len(small), len(large), set(small) < set(large)) == (20, 50, True)
+    assert pool.without([small[0].text]).limited(Recipe(train_size=20)).sentences == small[1:]
 
 
-def test_the_guide_settles_by_context_and_leaves_a_real_doubt_open():
-    cities = ["Oslo", "Rome", "Lima", "Kyiv"]
-    flights = [labelled(f"fly from {a} to {b}", origin=a, to=b) for a in cities for b in cities if a != b]
-    songs = [
-        labelled(f"{verb} Blue", **{label: "Blue"}) for verb, label in (("hear", "song"), ("see", "film"))
-    ]
-    pool, recipe = Pool(flights + songs), Recipe(shots=20)
-
-    def guide(text):
-        return pool.guide(text, pool.examples(text, recipe), recipe)
-
-    settled = guide("fly from Bern to Oslo")
-    assert mentions_of(settled.likeliest) == [("origin", "Bern"), ("to", "Oslo")]
-    assert (settled.is_open, settled.settled) == (False, 2)
-    assert {piece.label for piece in guide("Blue").candidates} >= {"song", "film"}
-
-
-def test_a_sentence_in_the_pool_gives_its_own_guide_nothing(demo):
-    own, *others = demo.splits["train"]
-    recipe = Recipe()
-    examples = Pool(others).examples(own.text, recipe)
-    assert Pool([own, *others]).guide(own.text, examples, recipe) == Pool(others).guide(
-        own.text, examples, recipe
+def test_folds_keep_a_document_and_a_repeated_text_together():
+    sentences = [Sentence(f"text {row % 19}") for row in range(20)]
+    target = Target(
+        Corpus("c", {"train": sentences}, documents={"train": [row // 2 for row in range(20)]}), "train"
     )
+    for row in range(20):
+        learned = target.pool_of(row, trained=True).sentences
+        assert len(learned) >= 15
+        assert not {sentences[row], sentences[row ^ 1]} & set(learned)

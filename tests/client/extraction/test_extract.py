@@ -174,17 +174,57 @@ def test_order_is_kept_and_little_is_read_ahead_of_a_slow_reply(scripted, monkey
     assert max(leads) < 400
 
 
-def test_a_stopped_job_resumes_and_leaves_no_partial_file(extract, scripted):
-    Path("a.txt").write_text("\n".join(map(str, range(30))))
-    scripted.script = lambda body: scripted.error(500, "broken") if scripted.text_of(body) == "9" else None
-    assert "resumes" in extract("a.txt", "--out", "a.jsonl", "--retries", 0, exit_code=1).stderr
-    assert not Path("a.jsonl").exists()
+def test_a_text_that_always_fails_blocks_nothing_and_is_tried_again(extract, scripted):
+    def errors():
+        return {
+            (record := json.loads(line))["text"]: record.get("error")
+            for line in Path("a.jsonl").read_text().splitlines()
+        }
+
+    Path("a.txt").write_text("\n".join(texts := list(map(str, range(30)))))
+    faults = dict.fromkeys(texts[10:20], (500, "broken")) | {"3": (403, "no")}
+    scripted.script = lambda body: (fault := faults.get(scripted.text_of(body))) and scripted.error(*fault)
+    assert "resumes" in extract("a.txt", "--out", "a.jsonl", "--retries", 2, exit_code=1).stderr
+    assert list(errors().items()) == list(
+        (dict.fromkeys(texts) | dict.fromkeys(faults, "HTTP 500: broken") | {"3": "no"}).items()
+    )
+    scripted.received.clear()
     scripted.script = lambda body: None
     extract("a.txt", "--out", "a.jsonl")
-    assert len(scripted.asked) == 31
-    assert [json.loads(line)["text"] for line in Path("a.jsonl").read_text().splitlines()] == list(
-        map(str, range(30))
+    assert sorted(map(scripted.text_of, scripted.asked)) == texts[10:20]
+    assert errors() == dict.fromkeys(texts) | {"3": "no"}
+
+
+def test_a_killed_job_leaves_no_file_and_two_may_share_a_cache(extract, client_process, scripted, eventually):
+    Path("a.txt").write_text(f"{CALL}\n{WALK}")
+    scripted.script = lambda body: asyncio.sleep(100) if len(scripted.asked) == 1 else None
+    first = client_process(
+        "extract", "a.txt", "--url", scripted.url, "--labels", "labels.txt", "--out", "a.jsonl"
     )
+    eventually(lambda: len(scripted.asked) == 2)
+    assert extract("a.txt").records[0]["spans"] == ANA
+    first.kill()
+    first.wait()
+    assert not list(Path().glob("*a.jsonl*"))
+
+
+def test_a_text_that_is_among_the_examples_gets_a_warning(client, scripted):
+    words = ("extract", "--url", scripted.url, "--data", "demo")
+    assert "is among the examples" in client(*words, stdin=CALL).stderr
+    assert "is among the examples" not in client(*words, stdin="Call Bo").stderr
+
+
+def test_an_export_holds_no_secret_of_the_url(client):
+    url = "http://me:password1@127.0.0.1:9/v1?key=password2&api-version=1"
+    output = client("extract", "--data", "demo", "--url", url, "--export", "a.json").output
+    assert "password" not in output + Path("a.json").read_text().partition('"examples"')[0] + repr(
+        Model(url=url)
+    )
+    assert Extractor.load("a.json").model.url == "http://127.0.0.1:9/v1?api-version=1"
+
+
+def test_an_unknown_suffix_is_not_taken_for_jsonl(extract):
+    assert "Give --output" in extract("--out", "a.xlsx", stdin=CALL, exit_code=2).stderr
 
 
 def test_a_line_is_answered_while_the_pipe_is_still_open(extract, client_process, scripted):

@@ -114,6 +114,7 @@ def test_reuse_valid_sends_the_grammar_only_where_the_free_reply_breaks_it(evalu
     assert {scripted.text_of(body) for body in scripted.asked if "regex" in body} == odd
     assert len(scripted.asked) == 57
     assert by_name(result)["kv grammar reuse-valid"]["micro_f1"] == 100
+    assert by_name(result)["kv grammar reuse-valid"]["prompt_tokens"] == 57 * 100  # the discarded ones too
 
 
 def test_reuse_valid_does_not_take_an_invented_value_for_a_grounded_one(evaluate, scripted):
@@ -159,8 +160,9 @@ def test_guided_asks_only_about_open_sentences_and_stands_over_two_floors(evalua
 def test_usage_and_cost(evaluate):
     result = evaluate("--limit", 10, "--formats", "kv", "--prices", "2,10,1")
     [usage], [cell] = result.json["usage"], result.json["cells"]
-    assert (usage["requests"], usage["prompt_tokens"], usage["cached_share"]) == (10, 1000, 0.4)
-    assert usage["cost"] == cell["cost"] == pytest.approx((600 * 2 + 400 * 1 + 100 * 10) / 1e6)
+    assert (usage["requests"], usage["prompt_tokens"], usage["cached_share"]) == (10, 1100, 0.4)
+    assert cell["cost"] == pytest.approx((600 * 2 + 400 * 1 + 100 * 10) / 1e6)
+    assert (usage["probes"], usage["cost"]) == (1, pytest.approx(1.1 * cell["cost"]))
     assert 0 < usage["median_latency"] <= usage["p95_latency"]
     assert json.loads(Path("run/usage.jsonl").read_text()) == usage
     assert report("run").cells["cost"].to_list() == [cell["cost"]]

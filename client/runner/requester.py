@@ -1,0 +1,115 @@
+"""Replies, from the cache or else from the backend. No request goes out twice."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..backends.backend import Backend
+from ..backends.messages import Reply, Request, TransientError
+from ..blocking import task_group
+from ..runs.replies import ReplyCache
+from ..systems.answers import Exchange
+from ..systems.system import Prompt, System
+
+
+@dataclass(slots=True)
+class Spent:
+    """What labelling a text took just now."""
+
+    seconds: float = 0
+    """In the system itself, without any wait for a server."""
+    requests: int = 0
+    tokens: int = 0
+    """Those that the server computed."""
+    reused: bool = False
+    """Some reply was at hand already."""
+
+
+class Requester:
+    def __init__(self, backend: Backend | None, cache: ReplyCache | None) -> None:
+        self.backend = backend
+        self.concurrency = backend.concurrency if backend else 1
+        self._cache = cache
+        self._in_flight: dict[bytes, asyncio.Future[list[Reply] | TransientError]] = {}
+        self._proven: set[System] = set()
+        self._refused: dict[System, dict[bytes, list[Reply]]] = defaultdict(dict)
+
+    def prove(self, system: System) -> None:
+        """The server has answered it, so its refusals are the prompts' own, and can be stored as final."""
+        self._proven.add(system)
+        for key, replies in self._refused.pop(system, {}).items():
+            self._keep(key, replies)
+
+    def refusal_of_all(self) -> str | None:
+        """The server's reason, if it has refused a system's every request since this was last asked."""
+        refused, self._refused = self._refused, defaultdict(dict)
+        return next((replies[0].text for each in refused.values() for replies in each.values()), None)
+
+    async def ask(self, system: System, prompts: Sequence[Prompt], spent: Spent) -> list[Exchange]:
+        """Raises TransientError if a request never succeeds. The replies to the others are kept."""
+        exchanges = []
+        for prompt, replies in zip(
+            prompts, await self._all(system, [p.request for p in prompts], spent), strict=True
+        ):
+            exchanges.append(Exchange(prompt.request.key, prompt.label, replies))
+            if more := prompt.follow_up(replies) if prompt.follow_up else ():
+                answered = zip(more, await self._all(system, more, spent), strict=True)
+                exchanges += (Exchange(request.key, prompt.label, each) for request, each in answered)
+        return exchanges
+
+    async def _all(self, system: System, requests: Sequence[Request], spent: Spent) -> list[list[Reply]]:
+        if len(requests) == 1:
+            outcomes = [await self._one(system, requests[0], spent)]
+        else:
+            async with task_group() as group:
+                tasks = [group.create_task(self._one(system, request, spent)) for request in requests]
+            outcomes = [task.result() for task in tasks]
+        answered = []
+        for request, outcome in zip(requests, outcomes, strict=True):
+            if isinstance(outcome, TransientError):
+                raise outcome
+            if outcome[0].outcome != "rejected":
+                self.prove(system)
+            elif system in self._proven:
+                self._keep(request.key, outcome)
+            else:
+                self._refused[system][request.key] = outcome
+            answered.append(outcome)
+        return answered
+
+    async def _one(self, system: System, request: Request, spent: Spent) -> list[Reply] | TransientError:
+        while twin := self._in_flight.get(request.key):
+            await asyncio.wait([twin])
+            if not twin.cancelled():
+                spent.reused = True
+                return twin.result()
+        if stored := self._cache.replies(request.key) if self._cache else None:
+            spent.reused = True
+            self.prove(system)  # even by a refusal, which was stored only once it was known to be final
+            return stored
+        self._in_flight[request.key] = shared = asyncio.Future[list[Reply] | TransientError]()
+        try:
+            shared.set_result(await self._sent(request, spent))
+        finally:
+            del self._in_flight[request.key]
+            shared.cancel()
+        return shared.result()
+
+    async def _sent(self, request: Request, spent: Spent) -> list[Reply] | TransientError:
+        assert self.backend
+        try:
+            first, *_ = replies = await self.backend.send(request)
+        except TransientError as error:
+            return error
+        spent.requests += 1
+        spent.tokens += (
+            (first.prompt_tokens or 1) - (first.cached_tokens or 0) + (first.completion_tokens or 0)
+        )
+        if first.outcome != "rejected":
+            self._keep(request.key, replies)
+        return replies
+
+    def _keep(self, key: bytes, replies: list[Reply]) -> None:
+        if self._cache:
+            self._cache.add_replies(key, replies)

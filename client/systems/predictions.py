@@ -1,0 +1,63 @@
+"""Another tool's output for the split that is scored, as one more system."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from ..config.recipe import Recipe
+from ..core import Prediction
+from ..corpora.aligning import letters, predictions_on
+from ..corpora.entry import Entry
+from ..corpora.files import excerpt
+from ..corpora.load import read_predictions
+from ..digest import short_id
+from ..errors import InputError
+from .system import Plan, Segment, Setup, System
+
+
+class PredictionsFile(System):
+    """A text is found by its letters, however the tool tokenised it, and in any order."""
+
+    takes_argument = takes_whole_texts = nests = True
+    runs_here = False
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        # What says where the gold labels are says nothing of this file.
+        reading = replace(setup.reading, layout=None, label_column=None, text_column=None)
+        self._entries, _ = read_predictions(setup.argument, None, reading)
+        self._by_letters = {letters(each.sentence.text): each for each in reversed(self._entries)}
+
+    @classmethod
+    def own_settings(cls, recipe: Recipe) -> Recipe:
+        return Recipe(system=recipe.system, name=recipe.name)
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        content = [
+            (each.sentence.text, list(map(list, predictions_on(each.sentence.text, each))))
+            for each in self._entries
+        ]
+        return {"file": short_id(content)}
+
+    def check(self, texts: Sequence[str]) -> None:
+        for text in texts:
+            self._entry(Segment(text))
+
+    def plans(self, segments: Sequence[Segment]) -> Iterator[Plan]:
+        return (Plan(self._predictions(segment)) for segment in segments)
+
+    def _predictions(self, segment: Segment) -> list[Prediction]:
+        return predictions_on(segment.text, self._entry(segment))
+
+    def _entry(self, segment: Segment) -> Entry:
+        wanted = letters(segment.text)
+        # A text that occurs twice may be labelled in two ways, which only its place tells apart.
+        in_place = self._entries[segment.row : segment.row + 1] if segment.row is not None else []
+        if in_place and letters(in_place[0].sentence.text) == wanted:
+            return in_place[0]
+        if wanted not in self._by_letters:
+            raise InputError(
+                f"{self.setup.argument} has no prediction for {excerpt(segment.text)}. "
+                "It must hold the texts of the split that is scored."
+            )
+        return self._by_letters[wanted]

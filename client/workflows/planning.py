@@ -1,0 +1,123 @@
+"""From recipes to the systems that label a target. Nothing here is stored or sent."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from ..backends.bodies import Bodies
+from ..config.recipe import Recipe
+from ..config.study import Study
+from ..core import Corpus
+from ..digest import text_id
+from ..errors import InputError
+from ..examples.pool import Pool
+from ..examples.target import Target, sentences_of
+from ..runs.corpora import packed
+from ..runs.records import Cell
+from ..runs.released import corpora_as_begun
+from ..systems import for_system, guide_of, is_trained, kind_of, make_system
+from ..systems.system import Setup, System
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A recipe on a target. Under cross-validation, each fold has a system of its own."""
+
+    setup: Setup
+    target: Target
+    baseline: bool = False
+
+    @cached_property
+    def trained(self) -> bool:
+        return is_trained(self.setup.recipe)
+
+    def system_for(self, row: int) -> System:
+        return self._system_on(self.target.pool_of(row, self.trained))
+
+    @cached_property
+    def whole(self) -> System:
+        """As it would be with the whole pool, which is what names its cell."""
+        return self._system_on(self.target.pool)
+
+    @cached_property
+    def cell(self) -> Cell:
+        system, bodies = self.whole, self.setup.bodies
+        return Cell(
+            model=bodies.model.id if bodies else None,
+            corpus=_checksum(self.target),
+            split=self.target.split,
+            recipe=self.setup.recipe,
+            reply_format=system.reader.format.name if system.reader else "json",
+            labels=system.labels,
+            adaptations=tuple(bodies.adaptations) if bodies else (),
+            identity=system.identity,
+            folds=self.target.folds_for(self.trained),
+            baseline=self.baseline,
+        )
+
+    @cached_property
+    def _systems(self) -> dict[Pool, System]:
+        return {}
+
+    def _system_on(self, pool: Pool) -> System:
+        if pool not in self._systems:
+            self._systems[pool] = make_system(replace(self.setup, pool=pool))
+            self._systems[pool].expect(self.target.texts)
+        return self._systems[pool]
+
+
+def candidates(study: Study) -> list[Recipe]:
+    recipes = (kind_of(recipe.system).own_settings(recipe) for recipe in study.all_recipes())
+    return list(dict.fromkeys(recipes))
+
+
+def entrant(
+    study: Study, target: Target, recipe: Recipe, bodies: Bodies | None, baseline: bool = False
+) -> Entrant:
+    asked = bodies if recipe.asks_a_model else None
+    return Entrant(
+        Setup(recipe, target.pool, target.corpus.task, asked, reading=study.reading), target, baseline
+    )
+
+
+def baselines_of(study: Study, target: Target, recipes: Sequence[Recipe]) -> list[Recipe]:
+    """What the candidates must beat, on the same labelled sentences. A guide always stands alone too."""
+    if not target.pool.labels:
+        return []
+    wanted = [for_system(name, recipe) for recipe in recipes for name in study.baselines]
+    wanted += filter(None, map(guide_of, recipes))
+    return [recipe for recipe in dict.fromkeys(wanted) if recipe.shots and recipe not in recipes]
+
+
+def unseen_by(entrants: Iterable[Entrant], target: Target, study: Study) -> Target:
+    """The target, less the sentences that any of these was trained on elsewhere."""
+    seen = set[str]()
+    for each in entrants:
+        seen.update(each.whole.already_seen)
+        tuning = each.setup.bodies and each.setup.bodies.model.tuning
+        if tuning and "texts" not in tuning and tuning.get("data") == target.corpus.name:
+            # A model of format 1 names only its corpus, which was then split by the seed 0.
+            [corpus, *_] = [c for c in replace(study, seed=0).corpora() if c.name == target.corpus.name]
+            taught = Pool(sentences_of(corpus, "train")).limited(each.setup.recipe)
+            seen.update(text_id(sentence.text) for sentence in taught.sentences)
+    if not (seen := seen and seen & {text_id(sentence.text) for sentence in target.sentences}):
+        return target
+    if not (unseen := replace(target, left_out=seen)).sample:
+        raise InputError(
+            f"Every {target.split} sentence of {target.corpus.name} was trained on. Score another split."
+        )
+    return unseen
+
+
+def corpora_and_folder(study: Study) -> tuple[list[Corpus], Path]:
+    corpora = study.corpora()
+    names = "+".join(dict.fromkeys(re.sub(r"[^\w.-]+", "-", corpus.name) for corpus in corpora))
+    folder = Path(study.out or Path("runs", names[:80]))
+    return corpora_as_begun(study, corpora, folder), folder
+
+
+@lru_cache(4)
+def _checksum(target: Target) -> str:
+    return packed(target.corpus)[0]

@@ -1,0 +1,117 @@
+"""What release 0.1.0 sent, scored and offered still holds. stored/ has the record of it: see its README."""
+
+import hashlib
+import json
+import re
+import runpy
+import shutil
+import zlib
+from pathlib import Path
+
+import pytest
+
+STORED = Path(__file__).with_name("stored")
+ROOT = STORED.parents[2]
+
+
+def stored(name):
+    return json.loads((STORED / name).read_text())
+
+
+def flawed(scripted):
+    """Answers that depend on the request alone, and are wrong in several ways."""
+
+    def script(body):
+        right = scripted.right_answer(body)
+        ways = [right, right, right.upper(), f"Sure!\n{right}", scripted.completion(right[:-4], "length")]
+        return ways[zlib.crc32(json.dumps(body).encode()) % 5]
+
+    return script
+
+
+def digests(bodies):
+    return sorted(hashlib.sha256(body).hexdigest()[:8] for body in bodies)
+
+
+def scores(report):
+    keys = ("recipe", "sentences", "micro_f1", "macro_f1", "valid_rate", "truncated")
+    cells = report["cells"] + [cell | {"valid_rate": None} for cell in report["floors"]]
+    return {cell["id"]: [cell[key] for key in keys] for cell in cells}
+
+
+def key_paths(value, path=""):
+    if isinstance(value, list):
+        return {each for item in value for each in key_paths(item, path)}
+    if isinstance(value, dict):
+        return {
+            each
+            for key, item in value.items()
+            for each in {f"{path}.{key}", *key_paths(item, f"{path}.{key}")}
+        }
+    return set()
+
+
+@pytest.mark.parametrize("then", stored("requests-1.json"), ids=lambda then: " ".join(then["flags"]))
+def test_a_recipe_sends_the_same_bytes_and_scores_the_same(evaluate, scripted, then):
+    scripted.owner, scripted.script = then["owner"], flawed(scripted)
+    report = evaluate(*then["flags"], "--baselines", "copy").json
+    assert hashlib.sha256("".join(digests(scripted.raw)).encode()).hexdigest() == then["bodies"]
+    assert scores(report) == then["scores"]
+
+
+def test_an_unfinished_run_resumes_in_its_own_cells_and_sends_only_what_it_lacks(evaluate, client, scripted):
+    then = stored("unfinished-1.json")
+    shutil.copytree(STORED / "unfinished-1", "run")
+    Path("mine.jsonl").write_text(then["mine.jsonl"])
+    assert scores(client("report", "run", "--json", exit_code=1).json) == then["scores"]
+    scripted.script = flawed(scripted)
+    for flags in then["commands"]:
+        evaluate(*flags, "--baselines", "copy")
+    sent = [
+        raw for raw, body in zip(scripted.raw, scripted.received, strict=True) if not scripted.is_probe(body)
+    ]
+    assert digests(sent) == then["missing"]
+    report = client("report", "run", "--json").json
+    assert scores(report) == then["finished_scores"]
+    assert all("|slotbench:0.1.0|" in cell["signature"] for cell in report["cells"])
+
+
+def reference_entries(page):
+    """Each name with its fields and arguments, and their defaults, from the text of docs/python.md."""
+    entries = set()
+    for section in re.split(r"(?m)^### ", page)[1:]:
+        name, *lines = section.split("\n")
+        entries.add(name)
+        for line in lines:
+            if line.startswith(("One of", "By name")):
+                entries.update(f"{name} {each}" for each in re.findall("`(.*?)`", line))
+            elif call := re.match(r"(?:- )?`((?:\w+ )?\w+)\((.*)\) ->", line):
+                positional, _, _ = call[2].partition("*")
+                entries.update(f"{name}.{call[1]}({each})" for each in ["", *re.findall(r"(\w+): ", call[2])])
+                entries.update(
+                    f"{name}.{call[1]}({at}: {each})"
+                    for at, each in enumerate(re.findall(r"(\w+): ", positional))
+                )
+            elif field := re.match(r"- `(\w+): [^`=]*(= [^`]*)?`", line):
+                entries.add(f"{name}.{field[1]} {field[2] or ''}".strip())
+    return entries
+
+
+def flag_entries(page):
+    sections = (section.split("\n", 1) for section in re.split(r"(?m)^## ", page)[1:])
+    return {
+        f"{name} {flag}" for name, text in sections for flag in re.findall(r"(?m)(?:^  |, )(--[\w-]+)", text)
+    }
+
+
+@pytest.mark.parametrize(("page", "entries"), [("python", reference_entries), ("commands", flag_entries)])
+def test_every_name_argument_and_flag_is_still_offered(page, entries):
+    now = entries(runpy.run_path(str(ROOT / f"docs/{page}.py"))["reference"]())
+    assert set(stored("interface-1.json")[page]) - now == set()
+
+
+def test_every_json_key_is_still_printed(client, scripted):
+    Path("gold.jsonl").write_text(client("data", "demo", "--split", "dev", "--jsonl").stdout)
+    for command, keys in stored("interface-1.json")["json"].items():
+        printed = json.loads(client(*command.replace("URL", scripted.url).split(), stdin="Call Bo").stdout)
+        assert set(keys) - key_paths(printed) == set(), command
