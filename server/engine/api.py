@@ -4,7 +4,7 @@ import hmac
 import json
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import AbstractContextManager, aclosing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -85,41 +85,48 @@ class Api:
             body = kind.model_validate_json(await request.read())
             if body.model not in (None, name):
                 raise web.HTTPNotFound(text=f"The model {body.model!r} is not served here; {name!r} is.")
-            reply = Reply(name, chat=kind is ChatBody)
-            async with aclosing(self._engine.generate(body.request())) as updates:
-                # Awaited before any header is sent, so that a refused stream gets its true status.
-                first = await anext(updates)
-                if not body.stream:
-                    assert first.ending
-                    return web.json_response(reply.whole(first.text, first.ending))
-                with_usage = bool(body.stream_options and body.stream_options.include_usage)
-                return await _send_events(request, _chunks(reply, first, updates, with_usage))
+            # The request has its place. Its further choices count against those that come later.
+            with self._counted((body.n or 1) - 1, 0):
+                return await self._respond(request, body)
 
-    @contextmanager
-    def _place_in_queue(self, size: int) -> Iterator[None]:
+    async def _respond(self, request: web.Request, body: ChatBody | CompletionBody) -> web.StreamResponse:
+        reply = Reply(self._service.model_name, chat=isinstance(body, ChatBody))
+        async with aclosing(self._engine.generate(body.request())) as updates:
+            if not body.stream:
+                return web.json_response(reply.whole([update async for update in updates]))
+            # Awaited before any header is sent, so that a refused stream gets its true status.
+            first = await anext(updates)
+            with_usage = bool(body.stream_options and body.stream_options.include_usage)
+            return await _send_events(request, _chunks(reply, first, updates, with_usage))
+
+    def _place_in_queue(self, size: int) -> AbstractContextManager[None]:
         if self._queued >= self._service.max_queue or self._queued_bytes + size > MAX_QUEUED_BYTES:
             raise web.HTTPServiceUnavailable(text="The request queue is full.")
-        self._queued += 1
+        return self._counted(1, size)
+
+    @contextmanager
+    def _counted(self, places: int, size: int) -> Iterator[None]:
+        self._queued += places
         self._queued_bytes += size
         try:
             yield
         finally:
-            self._queued -= 1
+            self._queued -= places
             self._queued_bytes -= size
 
 
 async def _chunks(
-    reply: Reply, update: Update, later: AsyncIterator[Update], with_usage: bool
+    reply: Reply, first: Update, later: AsyncIterator[Update], with_usage: bool
 ) -> AsyncIterator[Json]:
-    yield reply.chunk(update, first=True)
+    yield reply.chunk(first)
     try:
-        while not update.ending:
-            update = await anext(later)
-            yield reply.chunk(update, first=False)
+        async for update in later:
+            yield reply.chunk(update)
     except Exception as error:
         yield {"error": error_body(*_describe(error))}
-    if with_usage and update.ending:
-        yield reply.usage_chunk(update.ending)
+    else:
+        if with_usage:
+            yield reply.usage_chunk()
 
 
 async def _send_events(request: web.Request, chunks: AsyncIterator[Json]) -> web.StreamResponse:

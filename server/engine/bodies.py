@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StrictInt
 from .request import Chat, Grammar, Request, RequestError, Sampling
 
 StopString = Annotated[str, Field(max_length=256)]
+Alternatives = Annotated[StrictInt, Field(ge=0, le=20)]
 
 
 class JsonSchema(BaseModel):
@@ -41,6 +42,7 @@ class Body(BaseModel):
     top_k: int | None = Field(None, ge=-1)
     repetition_penalty: float | None = Field(None, ge=0.01, le=2)
     seed: int | None = None
+    n: int | None = Field(None, ge=1, le=128)
     stop: StopString | Annotated[list[StopString], Field(max_length=32)] | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
@@ -48,15 +50,15 @@ class Body(BaseModel):
     ebnf: str | None = None
     response_format: ResponseFormat | None = None
     # Ignoring any other value of these would give a reply that the caller did not ask for.
-    n: Literal[1] | None = None
-    logprobs: Literal[False] | None = None
     echo: Literal[False] | None = None
     frequency_penalty: float | None = Field(None, ge=0, le=0)
     presence_penalty: float | None = Field(None, ge=0, le=0)
     logit_bias: dict[str, float] | None = Field(None, max_length=0)
     tools: list[object] | None = Field(None, max_length=0)
 
-    def _request(self, prompt: Chat | str | list[int], default_max_tokens: int | None) -> Request:
+    def _request(
+        self, prompt: Chat | str | list[int], default_max_tokens: int | None, top_logprobs: int | None
+    ) -> Request:
         sampling = Sampling(
             temperature=1.0 if self.temperature is None else self.temperature,
             top_p=self.top_p or 1.0,
@@ -72,6 +74,8 @@ class Body(BaseModel):
             stop=tuple(stop for stop in stops if stop),
             grammar=self._grammar(),
             stream=bool(self.stream),
+            choices=self.n or 1,
+            top_logprobs=top_logprobs,
         )
 
     def _grammar(self) -> Grammar | None:
@@ -103,14 +107,23 @@ class Message(BaseModel):
 class ChatBody(Body):
     messages: list[Message] = Field(min_length=1)
     chat_template_kwargs: dict[str, object] | None = None
+    logprobs: bool | None = None
+    top_logprobs: Alternatives | None = None
 
     def request(self) -> Request:
+        if self.top_logprobs and not self.logprobs:
+            raise RequestError("top_logprobs needs logprobs to be true.")
         chat = Chat([message.for_template() for message in self.messages], self.chat_template_kwargs or {})
-        return self._request(chat, default_max_tokens=None)
+        return self._request(
+            chat, default_max_tokens=None, top_logprobs=(self.top_logprobs or 0) if self.logprobs else None
+        )
 
 
 class CompletionBody(Body):
     prompt: str | list[StrictInt]
+    logprobs: Alternatives | Literal[False] | None = None
 
     def request(self) -> Request:
-        return self._request(self.prompt, default_max_tokens=16)
+        return self._request(
+            self.prompt, default_max_tokens=16, top_logprobs=None if self.logprobs is False else self.logprobs
+        )

@@ -49,7 +49,7 @@ class Constraint:
 
 class GrammarCompiler:
     def __init__(self, model: Model) -> None:
-        self._tokenizer = LLTokenizer(
+        self.vocabulary = LLTokenizer(
             model.reply_tokenizer.to_str(),
             n_vocab=max(model.vocabulary_size, model.reply_tokenizer.get_vocab_size()),
             eos_token=list(model.end_tokens),
@@ -69,7 +69,7 @@ class GrammarCompiler:
             source = _translate(grammar, self._opening)
         except ValueError as error:
             raise RequestError(f"{failure}: {error}") from error
-        matcher = LLMatcher(self._tokenizer, source, log_level=0, limits=LLParserLimits(verbose_errors=False))
+        matcher = LLMatcher(self.vocabulary, source, log_level=0, limits=LLParserLimits(verbose_errors=False))
         if matcher.is_error():
             raise RequestError(f"{failure}: {matcher.get_error()}")
         return matcher

@@ -6,10 +6,12 @@ import threading
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 from .constraint import STACK_BYTES, GrammarCompiler
 from .generation import Generation
+from .logprobs import Logprobs
 from .model import Model
 from .packed import PackedBackend, obstacle
 from .plain import PlainBackend
@@ -49,27 +51,33 @@ class Engine:
         loop = asyncio.get_running_loop()
         updates: asyncio.Queue[Update | Exception] = asyncio.Queue()
 
-        def notify(update: Update | Exception) -> None:
-            loop.call_soon_threadsafe(updates.put_nowait, update)
+        def notify(choice: int, update: Update | Exception) -> None:
+            numbered = replace(update, choice=choice) if isinstance(update, Update) else update
+            loop.call_soon_threadsafe(updates.put_nowait, numbered)
 
-        generation = await loop.run_in_executor(self._preparer, self._prepare, request, notify)
+        generations = await loop.run_in_executor(self._preparer, self._prepare, request, notify)
         try:
-            self._backend.submit(generation)
-            while True:
+            for generation in generations:
+                self._backend.submit(generation)
+            unfinished = len(generations)
+            while unfinished:
                 update = await updates.get()
                 if isinstance(update, Exception):
                     raise update
                 yield update
-                if update.ending:
-                    return
+                unfinished -= update.ending is not None
         finally:
-            generation.cancel()
+            for generation in generations:
+                generation.cancel()
 
     def close(self) -> None:
         self._preparer.shutdown()
         self._backend.close()
 
-    def _prepare(self, request: Request, notify: Callable[[Update | Exception], None]) -> Generation:
+    def _prepare(
+        self, request: Request, notify: Callable[[int, Update | Exception], None]
+    ) -> list[Generation]:
+        """A generation for each choice. The backends compute a prompt once for all that have it."""
         prompt = self._tokenize(request.prompt)
         if self.model.is_encoder_decoder:
             # Prompt and reply each have the whole context. The decoder opens with up to two tokens.
@@ -80,8 +88,18 @@ class Engine:
             self._check_length(len(prompt), request.max_tokens)
         if not 0 <= min(prompt) <= max(prompt) < self.model.vocabulary_size:
             raise RequestError("The prompt holds a token that is not in the model's vocabulary.")
+        return [self._start(request, prompt, at, partial(notify, at)) for at in range(request.choices)]
+
+    def _start(
+        self, request: Request, prompt: list[int], choice: int, notify: Callable[[Update | Exception], None]
+    ) -> Generation:
+        if (seed := request.sampling.seed) is not None:
+            request = replace(request, sampling=replace(request.sampling, seed=seed + choice))
         constraint = self._grammars.start(request.grammar) if request.grammar else None
-        return Generation(self.model, request, prompt, constraint, notify)
+        logprobs = None
+        if request.top_logprobs is not None:
+            logprobs = Logprobs(self.model.reply_tokenizer, self._grammars.vocabulary, request.top_logprobs)
+        return Generation(self.model, request, prompt, constraint, logprobs, notify)
 
     def _tokenize(self, prompt: Chat | str | list[int]) -> list[int]:
         if isinstance(prompt, list):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .constraint import Constraint
 from .drafts import continuation
+from .logprobs import Logprobs
 from .model import Model
 from .reply_text import ReplyText
 from .request import Ending, Request, Update
@@ -24,6 +25,7 @@ class Generation:
         request: Request,
         prompt: list[int],
         constraint: Constraint | None,
+        logprobs: Logprobs | None,
         notify: Callable[[Update | Exception], None],
     ) -> None:
         self.tokens = list(prompt)
@@ -35,6 +37,7 @@ class Generation:
         self._end_tokens = model.end_tokens
         self._stream = request.stream
         self._constraint = constraint
+        self._logprobs = logprobs
         self._notify = notify
         self._sampler = Sampler(request.sampling, constraint)
         self._text = ReplyText(model.reply_tokenizer, prompt, request.stop)
@@ -57,7 +60,7 @@ class Generation:
         start = len(self.tokens)
         try:
             for row, guess in zip(logits, [*draft, None], strict=True):
-                self._append(self._sampler.pick(row, self.tokens))
+                self._append(self._pick(row))
                 if self.done or self.tokens[-1] != guess:
                     break
         except Exception as error:  # It is this request's alone, so the rest of its batch goes on.
@@ -66,7 +69,7 @@ class Generation:
         all_right = len(self.tokens) - start > self._draft_length
         self._draft_length = min(2 * self._draft_length, LONGEST_DRAFT) if all_right else SHORTEST_DRAFT
         if self._stream and not self.done and (text := self._text.take_settled(self._reply)):
-            self._notify(Update(text))
+            self._send(text)
 
     def fail(self, error: Exception) -> None:
         self.done = True
@@ -78,6 +81,16 @@ class Generation:
     @property
     def _reply(self) -> list[int]:
         return [token for token in self.tokens[self.prompt_length :] if token not in self._end_tokens]
+
+    def _pick(self, logits: NDArray[np.float32]) -> int:
+        logits = self._sampler.penalized(logits, self.tokens)
+        token = self._sampler.pick(logits)
+        if self._logprobs and token not in self._end_tokens:
+            possible = self._constraint.mask(logits) if self._constraint else logits
+            # The mask has one way to cut forced text into tokens. A greedy pick may have taken another.
+            possible[token] = logits[token]
+            self._logprobs.add(token, possible, not self._reply and self._text.drops_opening_space())
+        return token
 
     def _append(self, token: int) -> None:
         self.tokens.append(token)
@@ -97,4 +110,7 @@ class Generation:
         self.done = True
         text = self._text.take_rest(self._reply, matched if isinstance(matched, str) else None)
         generated = len(self.tokens) - self.prompt_length
-        self._notify(Update(text, Ending(reason, matched, self.prompt_length, self.cached_tokens, generated)))
+        self._send(text, Ending(reason, matched, self.prompt_length, self.cached_tokens, generated))
+
+    def _send(self, text: str, ending: Ending | None = None) -> None:
+        self._notify(Update(text, ending, self._logprobs.take() if self._logprobs else None))

@@ -18,6 +18,10 @@ class ReplyText:
         text = self._decode(reply)
         return min((stop for stop in self._stop if stop in text), key=text.index, default=None)
 
+    def drops_opening_space(self) -> bool:
+        spaced = self._tokenizer.token_to_id("▁")
+        return spaced is not None and not self._decode([spaced])
+
     def take_settled(self, reply: list[int]) -> str:
         """New text, less an end that may yet become a stop string or a whole character."""
         text = self._decode(reply).rstrip("\ufffd")

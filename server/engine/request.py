@@ -37,6 +37,8 @@ class Request:
     stop: tuple[str, ...] = ()
     grammar: Grammar | None = None
     stream: bool = False
+    choices: int = 1
+    top_logprobs: int | None = None  # 0 asks for the picked tokens' alone, and None for none at all.
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,18 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class TokenLogprob:
+    token: str
+    data: bytes
+    logprob: float
+    top: tuple["TokenLogprob", ...] = ()
+
+
+@dataclass(frozen=True)
 class Update:
-    """The text since the previous update. The last update has an ending."""
+    """The text since a choice's previous update. Its last update has an ending."""
 
     text: str
     ending: Ending | None = None
+    logprobs: tuple[TokenLogprob, ...] | None = None
+    choice: int = 0

@@ -15,10 +15,13 @@ class Sampler:
         self._constraint = constraint
         self._random = np.random.default_rng(None if sampling.seed is None else sampling.seed % 2**64)
 
-    def pick(self, logits: NDArray[np.float32], history: list[int]) -> int:
+    def penalized(self, logits: NDArray[np.float32], history: list[int]) -> NDArray[np.float32]:
         if (penalty := self._sampling.repetition_penalty) != 1:
             logits, seen = logits.copy(), logits[history]
             logits[history] = np.where(seen < 0, seen * penalty, seen / penalty)
+        return logits
+
+    def pick(self, logits: NDArray[np.float32]) -> int:
         if self._sampling.temperature >= GREEDY_BELOW:
             return self._draw(self._constraint.mask(logits) if self._constraint else logits)
         best = int(logits.argmax())
@@ -29,7 +32,9 @@ class Sampler:
 
     def _draw(self, logits: NDArray[np.float32]) -> int:
         sampling = self._sampling
-        ranked = np.argsort(-logits)[: sampling.top_k]
-        mass = np.exp((logits[ranked] - logits[ranked[0]]) / sampling.temperature).cumsum(dtype=np.float64)
+        tokens = np.flatnonzero(logits > -np.inf)
+        if sampling.top_k or sampling.top_p < 1:
+            tokens = tokens[np.argsort(-logits[tokens])[: sampling.top_k]]
+        mass = np.exp((logits[tokens] - logits.max()) / sampling.temperature).cumsum(dtype=np.float64)
         nucleus = mass[mass.searchsorted(sampling.top_p * mass[-1])]
-        return int(ranked[mass.searchsorted(self._random.random() * nucleus)])
+        return int(tokens[mass.searchsorted(self._random.random() * nucleus)])
