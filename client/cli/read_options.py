@@ -8,7 +8,8 @@ from typing import Any, get_args
 import click
 
 from ..core import Task
-from ..corpora.options import Layout, Offsets, ReadOptions, Splitter
+from ..corpora.options import Offsets, ReadOptions, Splitter
+from ..corpora.readers import LAYOUTS
 
 
 def _names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:
@@ -27,13 +28,16 @@ TABLE_FLAGS = [
 ]
 _FLAGS = [
     click.option(
-        "--layout", type=click.Choice(get_args(Layout)), help="The files' layout, if not recognised."
+        "--layout", type=click.Choice(sorted(LAYOUTS)), help="The files' layout, if not recognised."
     ),
     *TABLE_FLAGS,
     click.option("--label-column", metavar="NAME|N", help="The field or column of the spans or tags."),
     click.option("--tag-names", metavar="O,B-X,...", callback=_names, help="The names of tags 0, 1, 2..."),
     click.option("--offsets", type=click.Choice(get_args(Offsets)), help="What the files' offsets count."),
     click.option("--keep-labels", metavar="A,B,...", callback=_names, help="Drop spans with other labels."),
+    click.option("--label-names", metavar="2=city,...", callback=_names, help="New names for labels."),
+    click.option("--skip-bad", is_flag=True, help="Leave out bad records, and list them."),
+    click.option("--trust-labels", is_flag=True, help="Accept a reading that looks wrong."),
     click.option("--cut-sentences", is_flag=True, help="Cut each record's text into sentences."),
     click.option(
         "--splitter",

@@ -27,3 +27,12 @@ class Entry:
     """From 0 to 1, for those of the sentence's spans that state one."""
     error: str | None = None
     """Why `client extract` could not label the text. Only a file read as predictions has such entries."""
+    id: str | None = None
+    """The record's own id, by which other annotators' versions of it are known."""
+    annotator: str | None = None
+    partial: bool = False
+    """Whether the record judges only some of the text's spans, and others with its id judge more."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.line}" if self.line else self.file

@@ -7,18 +7,20 @@ import lzma
 import sys
 import zipfile
 import zlib
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import cast
 
 from ..errors import InputError
+from .remarks import Remarks, Skipped
 
 MAX_LINE = 1_000_000  # characters
 MAX_WHOLE = 256_000_000  # characters or bytes, of a file that cannot be read line by line
 MAX_DEPTH = 100  # of XML, YAML and inline brackets
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_HEAD_LINES = 1000
 _DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 
@@ -38,42 +40,35 @@ def excerpt(value: object) -> str:
     return shown if len(shown) <= 80 else shown[:77] + "..."
 
 
-class InputFile:
+class InputFile(Remarks):
     """A stream that is read once, though its first lines can be looked at beforehand."""
 
-    def __init__(self, path: Path, binary: io.BufferedReader, text: io.TextIOWrapper) -> None:
-        self.path = path
-        self.name = "standard input" if str(path) == "-" else str(path)
-        self.unit = "line"
+    def __init__(
+        self, path: Path, binary: io.BufferedReader, text: io.TextIOWrapper, skipped: Skipped | None
+    ) -> None:
+        super().__init__(path, skipped)
+        self.suffix = plain_name(path).suffix
         self.unended_line: int | None = None
         """The number of the last line, once it is read, if no line end follows it."""
         self._binary = binary
         self._text = text
         self._ahead: deque[str] = deque()
+        self._head: list[str] = []
         self._lines_read = 0
-        self._notes: Counter[str] = Counter()
-        self._first_noted: dict[str, int] = {}
-
-    def error(self, line: int | None, cause: object) -> InputError:
-        return InputError(f"{self.name}, {self.unit} {line}: {cause}" if line else f"{self.name}: {cause}")
 
     def line_too_long(self, line: int) -> InputError:
         return self.error(line, f"the line is longer than the limit of {MAX_LINE:,} characters")
 
-    def note(self, line: int, what: str) -> None:
-        """Record a row that was left out or mended, so that none is in silence."""
-        self._notes[what] += 1
-        self._first_noted.setdefault(what, line)
+    def starts_with(self, magic: bytes | tuple[bytes, ...]) -> bool:
+        return not self._lines_read and self._binary.peek(8).startswith(magic)
 
-    def times_noted(self, what: str) -> int:
-        return self._notes[what]
-
-    def notes(self) -> list[str]:
-        first = {what: f", first at {self.unit} {line}" for what, line in self._first_noted.items() if line}
-        return [f"{self.path.name}: {what} ({n:,}{first.get(what, '')})." for what, n in self._notes.items()]
-
-    def starts_with(self, magic: bytes) -> bool:
-        return self._binary.peek(len(magic)).startswith(magic)
+    @property
+    def head(self) -> list[str]:
+        """The first lines that are not blank, by which a layout is recognised."""
+        self._head = self._head or [line for line in self.peek(_HEAD_LINES) if line.strip()]
+        if not self._head:
+            raise self.error(None, "the file is empty")
+        return self._head
 
     def peek(self, count: int) -> list[str]:
         """Up to `count` first lines, blank ones included. An over-long line is cut and ends them."""
@@ -83,8 +78,8 @@ class InputFile:
             size += len(line)
         return [line.lstrip("\ufeff").rstrip("\r\n") for line in list(self._ahead)[:count]]
 
-    def lines(self, *, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
-        """Every line with its number from 1, in constant memory."""
+    def lines(self, *, keep_ends: bool = False, filled: bool = False) -> Iterator[tuple[int, str]]:
+        """Every line with its number from 1, or each `filled` one, in constant memory."""
         number = 0
         while line := (self._ahead.popleft() if self._ahead else self._readline()):
             number += 1
@@ -94,7 +89,8 @@ class InputFile:
                 self.unended_line = number
             # Files joined with `cat` have byte-order marks in the middle.
             line = line.lstrip("\ufeff")
-            yield number, line if keep_ends else line.rstrip("\r\n")
+            if not filled or line.strip():
+                yield number, line if keep_ends else line.rstrip("\r\n")
 
     def read_text(self) -> str:
         """The whole text, with its own line ends."""
@@ -136,7 +132,9 @@ class InputFile:
 
 
 @contextmanager
-def open_input(path: str | Path, encoding: str = "utf-8") -> Iterator[InputFile]:
+def open_input(
+    path: str | Path, encoding: str = "utf-8", skipped: Skipped | None = None
+) -> Iterator[InputFile]:
     """Open a file, plain or compressed. `-` is standard input."""
     path = Path(path)
     with ExitStack() as stack:
@@ -155,7 +153,7 @@ def open_input(path: str | Path, encoding: str = "utf-8") -> Iterator[InputFile]
         except (*_DAMAGE, RuntimeError) as error:  # zipfile's RuntimeError: a password, another method
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"{path}: cannot be read ({cause})") from None
-        yield InputFile(path, binary, text)
+        yield InputFile(path, binary, text, skipped)
 
 
 class _Borrowed(io.RawIOBase):

@@ -80,11 +80,15 @@ def _corpus(name: str, source: str | Path | None, parts: Parts, reading: ReadOpt
     order = [split for split in (*SPLITS, POOL) if split in parts.splits]
     splits = {split: [entry.sentence for entry in parts.splits[split]] for split in order}
     labels = {span.label for split in order for sentence in splits[split] for span in sentence.spans}
-    if absent := [label for label in reading.keep_labels if label not in labels]:
+    if absent := [
+        label for label in reading.keep_labels if reading.new_names.get(label, label) not in labels
+    ]:
         raise InputError(f"{name} has no span labelled {', '.join(absent)}, which --keep-labels names")
     notes = list(parts.notes)
     if reading.keep_labels:
         notes.append(f"Only spans labelled {', '.join(reading.keep_labels)} were kept.")
+    if unused := [old for old, new in reading.new_names.items() if new not in labels]:
+        notes.append(f"No span is labelled {', '.join(unused)}, which --label-names names.")
     if alike := _alike(labels):
         notes.append(f"Some labels differ only in letter case or Unicode form: {', '.join(alike)}.")
     task = reading.task or (CATALOG[str(source)].task if is_name(source) else _likely_task(labels))

@@ -12,6 +12,10 @@ from .options import Offsets
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _INSIDE_WORD = "spans start or end inside a word"
+_CRLF_AS_ONE = "texts have offsets that count a CRLF line end as one character, and were read so"
+_CRLF_AS_TWO = (
+    "texts have CRLF line ends, counted as two characters: if they are one, pass --offsets crlf-as-one"
+)
 _FIRST_UNSPACED = "\u0e00"  # Thai. Scripts from here on may have no spaces, or attach particles to names.
 
 
@@ -23,6 +27,7 @@ class Claim:
     end: int
     label: str
     quote: str | None = None
+    confidence: float | None = None
 
 
 def from_utf16(text: str) -> Callable[[int], int]:
@@ -43,21 +48,30 @@ def same_words(first: str, second: str) -> bool:
     return first == second or first.split() == second.split()
 
 
-def placed(text: str, claims: Sequence[Claim], offsets: Offsets | None) -> list[Span]:
+def placed(
+    text: str, claims: Sequence[Claim], offsets: Offsets | None, file: InputFile, line: int
+) -> list[Span]:
     """The claims as spans of `text`. Quotes, where there are any, decide how offsets count."""
-    spans = [Span(claim.start, claim.end, claim.label) for claim in claims]
-    if claims and offsets != "code-points" and not text.isascii():
-        convert = from_utf16(text)
-        converted = [Span(convert(span.start), convert(span.end), span.label) for span in spans]
-        if offsets == "utf-16":
+    spans = _counted(text, claims, offsets, crlf_as_one=offsets == "crlf-as-one")
+    if claims and offsets in (None, "utf-16") and "\r\n" in text:
+        shifted = _counted(text, claims, offsets, crlf_as_one=True)
+        if shifted != spans:
+            fits, shifted_fits = _fits(text, claims, spans), _fits(text, claims, shifted)
+            quoted = any(claim.quote for claim in claims)
+            if shifted_fits and (not fits or (file.times_noted(_CRLF_AS_ONE) and not quoted)):
+                file.note(line, _CRLF_AS_ONE)
+                spans = shifted
+            elif fits == shifted_fits and not quoted:
+                file.note(line, _CRLF_AS_TWO)
+    if claims and offsets is None and not text.isascii() and not _fits(text, claims, spans):
+        ways = (_counted(text, claims, "utf-16", crlf_as_one=way) for way in (False, True))
+        if converted := next((way for way in ways if _fits(text, claims, way)), None):
+            if not any(claim.quote for claim in claims):
+                raise BadRow(
+                    "the offsets seem to count an emoji as two characters, as JavaScript does. "
+                    "Pass --offsets utf-16 if so, or --offsets code-points if not"
+                )
             spans = converted
-        elif converted != spans and any(claim.quote for claim in claims):
-            spans = converted if _misquoted(text, claims, spans) else spans
-        elif converted != spans and _on_words(text, converted) and not _on_words(text, spans):
-            raise BadRow(
-                "the offsets seem to count an emoji as two characters, as JavaScript does. "
-                "Pass --offsets utf-16 if so, or --offsets code-points if not"
-            )
     for claim, span in zip(claims, spans, strict=True):
         if not 0 <= span.start < span.end <= len(text):
             fault = (
@@ -69,6 +83,12 @@ def placed(text: str, claims: Sequence[Claim], offsets: Offsets | None) -> list[
     if cause := _misquoted(text, claims, spans):
         raise BadRow(cause)
     return spans
+
+
+def trimmed(text: str, span: Span) -> Span:
+    value = text[span.start : span.end]
+    start = span.end - len(value.lstrip())
+    return Span(start, start + len(value.strip()), span.label)
 
 
 def tidy_sentence(text: str, spans: Iterable[Span], file: InputFile, line: int) -> Sentence:
@@ -89,8 +109,7 @@ def tidy_sentence(text: str, spans: Iterable[Span], file: InputFile, line: int) 
                 file.note(line, "spans of nothing but white space were dropped")
                 continue
             file.note(line, "spans were trimmed of white space")
-            start = span.end - len(value.lstrip())
-            span = Span(start, start + len(value.strip()), span.label)
+            span = trimmed(text, span)
         if span in kept:
             file.note(line, "spans that repeat another were dropped")
         elif _cuts_word(text, span.start) or _cuts_word(text, span.end):
@@ -105,8 +124,29 @@ def check_on_words(file: InputFile, spans: int) -> None:
         raise file.error(
             None,
             f"{inside:,} of {spans:,} {_INSIDE_WORD}. Offsets must count characters from 0 and exclude "
-            "the end. If these do, pass --offsets code-points",
+            "the end. If these do, pass --offsets code-points, and if they count words, --offsets tokens",
         )
+
+
+def _counted(text: str, claims: Sequence[Claim], offsets: Offsets | None, *, crlf_as_one: bool) -> list[Span]:
+    """A browser, in which most tools run, shows CRLF as one character."""
+    spans = [Span(claim.start, claim.end, claim.label) for claim in claims]
+    if offsets == "utf-16":
+        convert = from_utf16(text.replace("\r\n", "\n") if crlf_as_one else text)
+        spans = [Span(convert(span.start), convert(span.end), span.label) for span in spans]
+    if crlf_as_one:
+        ends = [found.start() - earlier for earlier, found in enumerate(re.finditer("\r\n", text))]
+        spans = [
+            Span(
+                span.start + bisect_left(ends, span.start), span.end + bisect_left(ends, span.end), span.label
+            )
+            for span in spans
+        ]
+    return spans
+
+
+def _fits(text: str, claims: Sequence[Claim], spans: Sequence[Span]) -> bool:
+    return not _misquoted(text, claims, spans) if any(c.quote for c in claims) else on_words(text, spans)
 
 
 def _misquoted(text: str, claims: Sequence[Claim], spans: Sequence[Span]) -> str | None:
@@ -120,7 +160,7 @@ def _misquoted(text: str, claims: Sequence[Claim], spans: Sequence[Span]) -> str
     return None
 
 
-def _on_words(text: str, spans: Iterable[Span]) -> bool:
+def on_words(text: str, spans: Iterable[Span | Claim]) -> bool:
     return all(
         0 <= span.start < span.end <= len(text)
         and not (text[span.start].isspace() or text[span.end - 1].isspace())

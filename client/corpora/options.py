@@ -5,9 +5,10 @@ from typing import Literal, get_args
 
 from ..core import Task
 from ..errors import InputError
+from .readers import LAYOUTS
 
-Layout = Literal["conll", "seq", "tagged", "json", "parquet", "csv", "xlsx", "inline", "brat", "rasa", "xmi"]
-Offsets = Literal["code-points", "utf-16"]
+Layout = str
+Offsets = Literal["code-points", "utf-16", "crlf-as-one", "tokens", "tokens-inclusive"]
 Splitter = Literal["sentencex", "rules"]
 
 
@@ -32,16 +33,31 @@ class ReadOptions:
     task: Task | None = None
     splitter: Splitter = "sentencex"
     """What finds the sentences of a document. Run folders of format 1 were cut by `rules`."""
+    skip_bad: bool = False
+    """Whether a bad record is left out and listed in the notes. Otherwise it is an error."""
+    trust_labels: bool = False
+    """Whether to accept a reading that looks wrong, such as one with nearly every token tagged."""
+    label_names: tuple[str, ...] = ()
+    """New names for labels, as in "2=city"."""
     as_predictions: bool = False
     """Whether this is a system's output. Records with `error` are kept, and odd labels are not refused."""
 
     def __post_init__(self) -> None:
-        for name, kind in (("layout", Layout), ("offsets", Offsets), ("task", Task), ("splitter", Splitter)):
+        choices = {"offsets": get_args(Offsets), "task": get_args(Task), "splitter": get_args(Splitter)}
+        for name, allowed in {"layout": LAYOUTS, **choices}.items():
             value = getattr(self, name)
-            if value is not None and value not in get_args(kind):
-                raise InputError(f"{name} is {value!r}, but must be one of {', '.join(get_args(kind))}")
+            if value is not None and value not in allowed:
+                raise InputError(f"{name} is {value!r}, but must be one of {', '.join(allowed)}")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '\r\n"'):
             raise InputError(f"the separator must be one character such as ';', not {self.separator!r}")
-        # TOML gives lists.
-        object.__setattr__(self, "tag_names", tuple(self.tag_names))
-        object.__setattr__(self, "keep_labels", tuple(self.keep_labels))
+        for name in ("tag_names", "keep_labels", "label_names"):  # TOML gives lists.
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        for pair in self.label_names:
+            old, _, new = pair.rpartition("=")
+            if not (old.strip() and new.strip() and new.isprintable()):
+                raise InputError(f"a label's new name is given as in 2=city, not as {pair!r}")
+
+    @property
+    def new_names(self) -> dict[str, str]:
+        pairs = (pair.rpartition("=") for pair in self.label_names)
+        return {old.strip(): new.strip() for old, _, new in pairs}

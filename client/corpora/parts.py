@@ -73,9 +73,11 @@ def read_source(source: str | Path, reading: ReadOptions, replaced: Collection[s
 def read_splits(files: Mapping[str, Sequence[Path]], options: ReadOptions) -> Parts:
     splits: dict[str, list[Entry]] = {}
     notes: list[str] = []
+    skipped: list[str] = []
     for split, paths in files.items():
         found = read_paths(paths, options)
         notes += found.notes
+        skipped += found.skipped
         stated = {entry.split for entry in found.entries}
         if None in stated or len(stated) == 1:
             splits[split] = found.entries
@@ -89,7 +91,7 @@ def read_splits(files: Mapping[str, Sequence[Path]], options: ReadOptions) -> Pa
                 splits[name] = [entry for entry in found.entries if entry.split == name]
     if len(notes) > _MAX_LISTED:
         notes[_MAX_LISTED:] = [f"There are {len(notes) - _MAX_LISTED} more such notes on other files."]
-    return Parts(splits, notes)
+    return Parts(splits, notes + skipped)
 
 
 def _read_named(name: str, reading: ReadOptions, replaced: Collection[str]) -> Parts:
@@ -102,7 +104,8 @@ def _read_named(name: str, reading: ReadOptions, replaced: Collection[str]) -> P
     else:
         # The published files are known: the user's options and the readers' remarks are for other files.
         kept = reading.keep_labels or named.reading.keep_labels
-        parts = read_splits(files, replace(named.reading, keep_labels=kept))
+        known = replace(named.reading, keep_labels=kept, label_names=reading.label_names, trust_labels=True)
+        parts = read_splits(files, known)
     skipped = [split for split in replaced if split in named.files and split not in files]
     whole = Parts(parts.splits, notes).with_pool_as("train")
     return whole.completed(_NAMED_SEED, dev_size=named.dev_size, skipped=skipped)

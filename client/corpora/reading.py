@@ -4,15 +4,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..core import Sentence
+from ..core import Sentence, Span
 from ..errors import InputError
+from .annotators import merge_annotators
 from .documents import cut_document, sentence_starts
+from .doubts import label_doubts
 from .entry import Entry
-from .files import open_input
+from .files import InputFile, open_input
 from .folders import data_files
 from .options import ReadOptions
-from .readers import READERS
-from .readers.detect import detect_layout
+from .readers import read_entries
+from .remarks import BadRecord, Remarks, Skipped
 
 DEFAULTS = ReadOptions()
 
@@ -21,7 +23,9 @@ DEFAULTS = ReadOptions()
 class Reading:
     entries: list[Entry]
     notes: list[str]
-    """What was skipped or mended."""
+    """What was left out or mended."""
+    skipped: list[str]
+    """Notes on the records that `--skip-bad` passed."""
 
 
 def read_sentences(path: str | Path, reading: ReadOptions = DEFAULTS) -> list[Sentence]:
@@ -30,42 +34,93 @@ def read_sentences(path: str | Path, reading: ReadOptions = DEFAULTS) -> list[Se
 
 
 def read_paths(paths: Iterable[Path], options: ReadOptions) -> Reading:
+    skipped = Skipped(options.skip_bad)
     entries: list[Entry] = []
-    notes: list[str] = []
+    files: list[Remarks] = []
+    merged: list[str] = []
     for path in paths:
-        before = len(entries)
-        for each in data_files(path) if path.is_dir() else [path]:
-            if (
-                each.suffix == ".txt"
-                and each.with_suffix(".ann").is_file()
-                and options.layout in (None, "brat")
-            ):
-                each = each.with_suffix(".ann")
-            with open_input(each, options.encoding) as file:
-                try:
-                    found = READERS[options.layout or detect_layout(file, options)](file, options)
-                    entries += _adjusted(found, options)
-                except RecursionError:
-                    raise file.error(None, "a value is nested past the limit of about 1,000 levels") from None
-                notes += file.notes()
-        if len(entries) == before:
+        found = list(_read_path(path, options, skipped))
+        files += [file for _, file in found]
+        if not any(each for each, _ in found):
+            notes = [note for _, file in found for note in file.notes()] + skipped.notes()
             raise InputError(" ".join([f"{path}: there are no labelled sentences in it.", *notes]))
-    return Reading(entries, notes)
+        distinct, notes = merge_annotators([each for each, _ in found])
+        entries += distinct
+        merged += notes
+    doubts = [doubt for file in files for doubt in file.doubts] + list(label_doubts(entries))
+    if not any(entry.sentence.spans for entry in entries):
+        doubts += [unread for file in files for unread in file.unread][:1]
+    if doubts and not (options.trust_labels or options.as_predictions or options.label_column):
+        raise InputError(f"{doubts[0]}. If the reading is right, pass --trust-labels")
+    notes = [note for file in files for note in file.notes()] + merged
+    notes += [] if options.trust_labels else [f"{doubt}." for doubt in doubts]
+    if numbers := _unnamed_numbers(entries, options):
+        notes.append(f"Some labels are numbers. Name them, as in --label-names {numbers[0]}=city.")
+    return Reading(list(_adjusted(entries, options)), notes, skipped.notes())
 
 
-def _adjusted(entries: Iterator[Entry], options: ReadOptions) -> Iterator[Entry]:
-    if options.keep_labels:
-        entries = (replace(entry, sentence=_only(entry.sentence, options.keep_labels)) for entry in entries)
-    if options.cut_sentences:
-        entries = (
-            replace(entry, sentence=sentence, document=number if entry.document is None else entry.document)
-            for number, entry in enumerate(entries)
-            for sentence in cut_document(
-                entry.sentence, sentence_starts(entry.sentence.text, options.splitter)
-            )
-        )
+def _read_path(path: Path, options: ReadOptions, skipped: Skipped) -> Iterator[tuple[list[Entry], Remarks]]:
+    for each in data_files(path) if path.is_dir() else [path]:
+        if each.suffix == ".txt" and each.with_suffix(".ann").is_file() and options.layout in (None, "brat"):
+            each = each.with_suffix(".ann")
+        try:
+            with open_input(each, options.encoding, skipped) as file:
+                yield _read_file(file, options), file
+        except InputError as error:
+            if isinstance(error, BadRecord) or not path.is_dir():
+                raise
+            skipped.add(str(each), str(error).removeprefix(str(each)).lstrip(",: "))
+
+
+def _read_file(file: InputFile, options: ReadOptions) -> list[Entry]:
+    entries = []
+    try:
+        for entry in read_entries(file, options):
+            if entry.error and not options.as_predictions:
+                file.note(entry.line, "records with an error, which were never labelled, were left out")
+            else:
+                entries.append(entry)
+    except RecursionError:
+        raise file.error(None, "a value is nested past the limit of about 1,000 levels") from None
     return entries
 
 
-def _only(sentence: Sentence, labels: tuple[str, ...]) -> Sentence:
-    return Sentence(sentence.text, tuple(span for span in sentence.spans if span.label in labels))
+def _unnamed_numbers(entries: list[Entry], options: ReadOptions) -> list[str]:
+    labels = {span.label for entry in entries for span in entry.sentence.spans}
+    return sorted(filter(str.isdecimal, labels - options.new_names.keys()))
+
+
+def _adjusted(entries: Iterable[Entry], options: ReadOptions) -> Iterable[Entry]:
+    if options.keep_labels or options.label_names:
+        names = options.new_names
+        entries = (_relabelled(entry, names, options.keep_labels) for entry in entries)
+    if options.cut_sentences:
+        entries = (piece for number, entry in enumerate(entries) for piece in _cut(entry, number, options))
+    return entries
+
+
+def _relabelled(entry: Entry, names: dict[str, str], kept: tuple[str, ...]) -> Entry:
+    new = {
+        span: Span(span.start, span.end, names.get(span.label, span.label))
+        for span in entry.sentence.spans
+        if not kept or span.label in kept or names.get(span.label) in kept
+    }
+    return replace(
+        entry,
+        sentence=Sentence(entry.sentence.text, tuple(sorted(set(new.values())))),
+        unplaced=tuple((names.get(label, label), value) for label, value in entry.unplaced),
+        confidences=entry.confidences and {new[s]: c for s, c in entry.confidences.items() if s in new},
+    )
+
+
+def _cut(entry: Entry, number: int, options: ReadOptions) -> Iterator[Entry]:
+    document = number if entry.document is None else entry.document
+    # Cutting keeps the spans' order.
+    stated = ((entry.confidences or {}).get(span) for span in entry.sentence.spans)
+    starts = sentence_starts(entry.sentence.text, options.splitter)
+    for at, sentence in enumerate(cut_document(entry.sentence, starts)):
+        confidences = {span: c for span, c in zip(sentence.spans, stated, strict=False) if c is not None}
+        unplaced = () if at else entry.unplaced
+        yield replace(
+            entry, sentence=sentence, document=document, confidences=confidences or None, unplaced=unplaced
+        )

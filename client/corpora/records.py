@@ -20,7 +20,7 @@ def json_records(file: InputFile, *, exact: bool = False) -> Iterator[tuple[int,
     first = next((line.strip() for line in file.peek(1) if line.strip()), None)
     if first is None:
         first = next((line.strip() for line in file.peek(1000) if line.strip()), "")
-    if _is_whole_record(first):
+    if _is_whole_record(first) or _is_cut_record(first, file):
         return _lines(file, json.loads if exact else orjson.loads)
     return _values(file)
 
@@ -43,6 +43,16 @@ def _is_whole_record(line: str) -> bool:
     return not isinstance(value, list) or is_text_pair(value)
 
 
+def _is_cut_record(first: str, file: InputFile) -> bool:
+    """Whether this is a bad first line of JSON Lines, and not the start of indented JSON."""
+    following = [line for line in file.peek(1000) if line.strip()][1:2]
+    return (
+        first.startswith("{")
+        and not first.endswith(("[", ":"))
+        and any(line.startswith("{") and _is_whole_record(line) for line in following)
+    )
+
+
 def _lines(file: InputFile, loads: Callable[[str], Any]) -> Iterator[tuple[int, Any]]:
     for number, line in file.lines():
         if line and not line.isspace():
@@ -50,7 +60,10 @@ def _lines(file: InputFile, loads: Callable[[str], Any]) -> Iterator[tuple[int, 
                 yield number, loads(line)
             except (ValueError, RecursionError):
                 # Python writes NaN, which only its own parser reads.
-                yield number, _decode(file, line.strip(), 0, first_line=number, whole=True)[0]
+                try:
+                    yield number, json.loads(line.strip())
+                except (ValueError, RecursionError) as error:
+                    file.reject(number, _fault(error))
 
 
 def _values(file: InputFile) -> Iterator[tuple[int, Any]]:
@@ -66,7 +79,12 @@ def _values(file: InputFile) -> Iterator[tuple[int, Any]]:
         if in_array and text[at] == "]":
             in_array, at = False, _skip_space(text, at + 1)
             continue
-        value, at = _decode(file, text, at, record_line=line)
+        try:
+            value, at = json.JSONDecoder().raw_decode(text, at)
+        except (ValueError, RecursionError) as error:
+            found = getattr(error, "lineno", line)
+            start = f", in the record that starts on line {line}" * (line < found)
+            raise file.error(found, _fault(error) + start) from None
         yield line, value
         at = _skip_space(text, at)
         if text.startswith(",", at):
@@ -82,20 +100,9 @@ def _skip_space(text: str, at: int) -> int:
     return match.end() if match else at
 
 
-def _decode(
-    file: InputFile, text: str, at: int, *, first_line: int = 1, record_line: int = 0, whole: bool = False
-) -> tuple[Any, int]:
-    try:
-        return (json.loads(text), len(text)) if whole else json.JSONDecoder().raw_decode(text, at)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        cause = f"not valid JSON, or cut off ({error.msg.removesuffix(' at')} at column {error.colno})"
-        if 0 < record_line < line:
-            cause += f", in the record that starts on line {record_line}"
-        raise file.error(line, cause) from None
-    except RecursionError:
-        raise file.error(
-            record_line or first_line, "JSON nested past the limit of about 1,000 levels"
-        ) from None
-    except ValueError:
-        raise file.error(record_line or first_line, "a number has thousands of digits") from None
+def _fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON, or cut off ({error.msg.removesuffix(' at')} at column {error.colno})"
+    if isinstance(error, RecursionError):
+        return "JSON nested past the limit of about 1,000 levels"
+    return "a number has thousands of digits"

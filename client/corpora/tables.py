@@ -44,15 +44,20 @@ def csv_rows(file: InputFile, names: Collection[str], separator: str | None = No
         skipinitialspace=_is_padded(head, separator),
         strict=True,
     )
-    start = 1
-    try:
-        for cells in reader:
-            if not (hint and start == 1):
-                yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        cause = f"a quoted cell is cut off, or a quote inside it is not doubled ({error})"
-        raise file.error(start, cause) from None
+    while True:
+        start = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            reach = f", up to line {reader.line_num}" * (reader.line_num > start)
+            file.reject(
+                start, f"a quoted cell is cut off, or a quote inside it is not doubled ({error}{reach})"
+            )
+            continue
+        if not (hint and start == 1):
+            yield start, cells
 
 
 def headed_rows(
@@ -77,7 +82,8 @@ def headed_rows(
             cause = (
                 f"{len(cells)} cells where the table has {len(keys)}: put quotes around text with a separator"
             )
-            raise file.error(line, cause)
+            file.reject(line, cause)
+            continue
         if at is not None and field_key(cells[0]) == keys[0] and list(map(field_key, cells)) == keys:
             file.note(line, "repeats of the header were skipped")
             continue

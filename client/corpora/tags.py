@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ..core import Sentence, Span
 from .files import MAX_LINE, BadRow, InputFile, excerpt
@@ -10,15 +11,34 @@ from .offsets import checked_label
 OUTSIDE = frozenset({"O", "o", "null", "NULL", "_"})
 _PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)|([bieslum])-(\S.*)")
 _SUFFIXED = re.compile(r"(\S+)-([BIESLU])")
+_SPACED = re.compile(r"[BIESLU]-[^\W\d]\S*")
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+)  # Thai to Han
+# Tokens, before it is a doubt that nearly all are tagged. Parts of speech look like bare labels.
+_ENOUGH, _ENOUGH_BARE = 30, 5
 _UNNAMED = frozenset("BI")  # corpora of one entity type
 _POSITIONS = {"L": "E", "U": "S", "M": "I"}
 
 
 def is_tag(cell: str) -> bool:
     """Whether this can only be a tag. Bare labels such as PER look like any word."""
-    return cell in OUTSIDE or (
-        " " not in cell and bool(_PREFIXED.fullmatch(cell) or _SUFFIXED.fullmatch(cell))
-    )
+    if " " in cell:  # a label such as First Name, but not a sentence or a row of tags
+        first, *rest = cell.split(" ", 6)
+        return bool(_SPACED.fullmatch(first)) and len(rest) < 6 and not any(map(is_tag, rest))
+    return cell in OUTSIDE or bool(_PREFIXED.fullmatch(cell) or _SUFFIXED.fullmatch(cell))
+
+
+def gaps_between(tokens: Sequence[str]) -> list[str]:
+    """What follows each token: a space, unless the tokens are the characters of a text."""
+    if " " in tokens and all(len(token) == 1 for token in tokens):
+        return [""] * len(tokens)
+    unspaced = [token for token in tokens if not token.isascii() and _UNSPACED.search(token)]
+    single = [len(token) == 1 for token in tokens]
+    if unspaced and max(map(len, unspaced)) == 1 and (all(single) or 2 * len(unspaced) >= len(tokens)):
+        # Latin words among the characters keep the space between them.
+        return ["" if this or following else " " for this, following in pairwise([*single, True])]
+    return [" "] * len(tokens)
 
 
 class BadTag(BadRow):
@@ -35,10 +55,16 @@ class TagReader:
         self._known: dict[object, tuple[str, str]] = dict.fromkeys(OUTSIDE, ("O", ""))
         self._first_of_spelling: dict[str, str] = {}
         self._new_last_tag: object = None
+        self._tags = self._inside = 0
 
-    def sentence(self, tokens: Sequence[str], *layers: Sequence[object]) -> Sentence:
-        """The tokens joined by single spaces, with the spans of each layer of tags."""
+    def sentence(
+        self, tokens: Sequence[str], *layers: Sequence[object], gaps: Sequence[str] | None = None
+    ) -> Sentence:
+        """The tokens joined, each by the gap that follows it, with the spans of each layer of tags."""
         text = " ".join(tokens)
+        if gaps or not text.isascii() or " " in tokens:
+            gaps = gaps or gaps_between(tokens)
+            text = "".join(map(str.__add__, tokens, [*gaps[:-1], ""]))
         if len(text) > MAX_LINE:
             raise BadRow(f"the sentence is longer than the limit of {MAX_LINE:,} characters")
         spans: list[Span] = []
@@ -46,39 +72,52 @@ class TagReader:
             if len(tags) != len(tokens):
                 raise BadRow(f"{len(tokens)} tokens but {len(tags)} tags")
             self._new_last_tag = tags[-1] if tags and tags[-1] not in self._known else None
-            spans += self._spans(tokens, tags)
+            spans += self._spans(tokens, tags, gaps or " " * len(tokens))
         return Sentence(text, tuple(sorted(set(spans)) if len(layers) > 1 else spans))
 
-    def check_end(self, file: InputFile) -> None:
+    def check_share(self, file: InputFile) -> None:
+        enough = _ENOUGH_BARE if "bare" in self._first_of_spelling else _ENOUGH
+        if self._tags >= enough and self._inside >= 0.9 * self._tags:
+            labels = list(dict.fromkeys(label for _, label in self._known.values() if label))
+            file.doubts.append(
+                f"{file.name}: nearly every token is tagged ({self._inside:,} of {self._tags:,}, as "
+                f"{excerpt(', '.join(labels))}). Name the column of entity tags with --label-column, "
+                "and write O for a token outside them"
+            )
+
+    def check_last_tag(self, file: InputFile, line: int) -> None:
         """A file that stops in the middle of `B-LOC` leaves `B-LO`, which is well formed."""
-        if self._new_last_tag and file.unended_line:
+        if self._new_last_tag and file.unended_line == line:
             label = self._known[self._new_last_tag][1]
             labels = [other for _, other in self._known.values()]
             if labels.count(label) == 1 and any(
                 other != label and other.startswith(label) for other in labels
             ):
                 cause = f"the tag {excerpt(self._new_last_tag)} seems cut off. If it is not, end the line"
-                raise file.error(file.unended_line, cause)
+                raise BadTag(cause, -1)
 
-    def _spans(self, tokens: Sequence[str], tags: Sequence[object]) -> list[Span]:
+    def _spans(self, tokens: Sequence[str], tags: Sequence[object], gaps: Sequence[str]) -> list[Span]:
         spans = []
         known = self._known
-        start = at = 0
+        start = end = at = 0
         open_label = ""
-        for token, tag in zip(tokens, tags, strict=True):
+        self._tags += len(tags)
+        for token, tag, gap in zip(tokens, tags, gaps, strict=True):
             if open_label or tag != "O":
                 position, label = known.get(tag) or self._learn(tag, tags.index(tag))
                 if open_label and (label != open_label or position in "BS"):
-                    spans.append(Span(start, at - 1, open_label))
+                    spans.append(Span(start, end, open_label))
                     open_label = ""
+                end = at + len(token)
+                self._inside += bool(label)
                 if label and not open_label:
                     start, open_label = at, label
                 if position in "ES":
-                    spans.append(Span(start, at + len(token), label))
+                    spans.append(Span(start, end, label))
                     open_label = ""
-            at += len(token) + 1
+            at += len(token) + len(gap)
         if open_label:
-            spans.append(Span(start, at - 1, open_label))
+            spans.append(Span(start, end, open_label))
         return spans
 
     def _learn(self, tag: object, index: int) -> tuple[str, str]:
@@ -114,8 +153,8 @@ class TagReader:
             spelling, position, label = "bare", "I", tag
         else:
             raise BadRow(f"{excerpt(tag)} is not a tag")
-        self._first_of_spelling.setdefault(spelling, tag)
-        if len(self._first_of_spelling) > 1:
+        if self._first_of_spelling and spelling not in self._first_of_spelling:
             other = next(iter(self._first_of_spelling.values()))
             raise BadRow(f"the tag {excerpt(tag)} is not written like the earlier tag {excerpt(other)}")
+        self._first_of_spelling.setdefault(spelling, tag)
         return _POSITIONS.get(position, position), checked_label(label)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ...core import Span
-from ..documents import cut_document, sentence_starts
+from ..documents import document_sentences, sentence_starts
 from ..entry import Entry
 from ..files import BadRow, InputFile, excerpt, open_input
 from ..offsets import from_utf16, same_words, tidy_sentence
 from ..options import ReadOptions
+from . import Match
 
 _TEXT_BOUND = re.compile(r"T\S*\s+(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)\s(.*)")
 # Relations, events, attributes, normalisations, notes and equivalences mark no text of their own.
@@ -25,6 +26,10 @@ class _Mention:
     quote: str
 
 
+def match(file: InputFile, options: ReadOptions) -> Match:
+    return Match.CERTAIN.when(file.suffix == ".ann")
+
+
 def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
     """`file` is the .ann file."""
     with open_input(file.path.with_suffix(".txt"), options.encoding) as document:
@@ -32,12 +37,16 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
     mentions = list(_mentions(file))
     readings = list(_readings(text, mentions))
     text, mentions = min(readings, key=lambda reading: len(_misquoted(*reading)))
-    for mention in _misquoted(text, mentions):
+    misquoted = _misquoted(text, mentions)
+    for mention in misquoted:
         start, end = mention.fragments[0][0], mention.fragments[-1][1]
         found = f"covers {excerpt(text[start:end])} of" if end <= len(text) else "is outside"
-        raise file.error(mention.line, f"the span of {excerpt(mention.quote)} {found} {document.path.name}")
+        file.reject(mention.line, f"the span of {excerpt(mention.quote)} {found} {document.path.name}")
     spans = []
+    rejected_lines = {mention.line for mention in misquoted}
     for mention in mentions:
+        if mention.line in rejected_lines:
+            continue
         if any(text[end:start].strip() for (_, end), (start, _) in pairwise(mention.fragments)):
             file.note(mention.line, "discontinuous spans were read from their first part to their last")
         span = Span(min(mention.fragments)[0], max(end for _, end in mention.fragments), mention.label)
@@ -46,7 +55,8 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
         whole = tidy_sentence(text, spans, file, 0)
     except BadRow as fault:
         raise document.error(None, fault) from None
-    sentences = cut_document(whole, sentence_starts(text, options.splitter))
+    rejected = [fragment for mention in misquoted for fragment in mention.fragments]
+    sentences = document_sentences(whole, sentence_starts(text, options.splitter), rejected)
     return (Entry(sentence, document.name, 0, document=0) for sentence in sentences)
 
 
@@ -56,7 +66,7 @@ def _mentions(file: InputFile) -> Iterator[_Mention]:
             fragments = [(int(start), int(end)) for start, end in map(str.split, match[2].split(";"))]
             yield _Mention(number, match[1], fragments, match[3])
         elif line.strip() and not _OTHER_KIND.match(line.lstrip()):
-            raise file.error(number, f"expected 'T1<tab>LABEL START END<tab>text', but found {excerpt(line)}")
+            file.reject(number, f"expected 'T1<tab>LABEL START END<tab>text', but found {excerpt(line)}")
 
 
 def _readings(text: str, mentions: list[_Mention]) -> Iterator[tuple[str, list[_Mention]]]:

@@ -14,7 +14,7 @@ HEAD_ROWS = 1000
 _TOKEN_NAMES = {"word", "words", "token", "tokens", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "bio", "iob", "entity", "slot"}
 _SENTENCE_NAME = re.compile(r"(sentence|sent|utterance)_?(#|id|idx|no|num|number|index)?")
-_PHRASES = {"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
+PHRASES = {"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,10 @@ def looks_like_tokens(head: list[list[str]]) -> bool:
     if not rows or len(rows[0]) < 2 or 2 * len(rows) <= len(filled):
         return False
     if (
-        sum(any(" " in cell for cell in cells[1:]) or cells[0].count(" ") > 1 for cells in rows)
+        sum(
+            any(" " in cell and not is_tag(cell) for cell in cells[1:]) or cells[0].count(" ") > 1
+            for cells in rows
+        )
         >= len(rows) / 2
     ):
         return False
@@ -131,7 +134,7 @@ def _chosen(file: InputFile, name: str, keys: list[str], width: int) -> int:
 def _tag_column(file: InputFile, columns: list[tuple[str, ...]], keys: list[str]) -> int:
     tagged = [at for at, column in enumerate(columns) if sum(map(is_tag, column)) > 0.8 * len(column)]
     labelled = [at for at in tagged if set(columns[at]) - OUTSIDE]
-    entities = [at for at in labelled if not {tag[2:] for tag in set(columns[at]) - OUTSIDE} <= _PHRASES]
+    entities = [at for at in labelled if not {tag[2:] for tag in set(columns[at]) - OUTSIDE} <= PHRASES]
     named = [at for at, key in enumerate(keys) if key in _TAG_NAMES]
     if len(entities) > 1:
         numbers = [str(at + 1) for at in entities]

@@ -3,27 +3,30 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, islice
-from typing import Any
 
 from ..entry import SPLIT_WORDS, Entry
 from ..files import BadRow, InputFile, excerpt
-from ..offsets import check_on_words, placed, tidy_sentence
+from ..offsets import check_on_words, placed, tidy_sentence, trimmed
 from ..options import ReadOptions
 from ..tables import field_key
-from ..tags import TagReader, is_tag
+from ..tags import TagReader
 from .cells import as_list
+from .field_names import (
+    INLINE_FIELDS,
+    SPAN_FIELDS,
+    TAG_FIELDS,
+    TOKEN_FIELDS,
+    chosen_field,
+    holds_annotations,
+    kind_of,
+)
+from .field_names import TEXT_FIELDS as TEXT_FIELDS
 from .inline import OPENING, marked_entry
 from .span_lists import claims, unplaced_pairs
+from .tools import Record, Rewrite, find_rewriter
 
-Record = dict[str, Any]
-
-INLINE_FIELDS = ("annot_utt", "sentence_annotation")
-TEXT_FIELDS = ("text", "sentence", "utterance", "utt", "query", "content", "data", "input", "example")
-TOKEN_FIELDS = ("tokens", "words", "token", "word")
-TAG_FIELDS = ("ner_tags", "tags", "ner", "bio", "slot_tags", "slot_labels", "tag")
-SPAN_FIELDS = ("spans", "entities", "ents", "labels", "label", "slots", "annotations", "annotation")
-KNOWN_FIELDS = frozenset(INLINE_FIELDS + TEXT_FIELDS + TOKEN_FIELDS + TAG_FIELDS + SPAN_FIELDS)
 _SPLIT_FIELDS = ("partition", "split")
+_NOT_SPANS = ("unplaced", "relations", "tokens", "input_")
 _HEAD_RECORDS = 1000
 
 
@@ -35,28 +38,30 @@ def read_records(
 ) -> Iterator[Entry]:
     """`tag_names` gives what the file's metadata calls a field's integer tags."""
     key = cache(field_key)
-    keyed = ((line, {key(name): value for name, value in record.items()}) for line, record in records)
-    head = list(islice(keyed, _HEAD_RECORDS))
-    if not head:
-        return
+    rest: Iterator[tuple[int, Record]] = (
+        (line, {key(name): value for name, value in record.items()}) for line, record in records
+    )
+    head = list(islice(rest, _HEAD_RECORDS))
     try:
-        convert = _converter(file, [record for _, record in head], options, tag_names)
+        if head and (rewrite := find_rewriter(file, [record for _, record in head], options)):
+            rest = _rewritten(file, chain(head, rest), rewrite)
+            head = list(islice(rest, _HEAD_RECORDS))
+        if not head:
+            return
+        convert = _converter(file, head, options, tag_names)
     except BadRow as fault:
         raise file.error(head[0][0], fault) from None
     split_field = next((name for name in _SPLIT_FIELDS if any(_split(r, name) for _, r in head)), None)
     spans = 0
-    for line, record in chain(head, keyed):
-        # Prodigy keeps the examples that were turned down.
-        if record.get("answer") in ("reject", "ignore"):
-            file.note(line, "rejected or ignored examples were skipped")
-            continue
+    for line, record in chain(head, rest):
         try:
             split = _split(record, split_field) if split_field else None
             if split_field and not split:
                 raise BadRow(f"{split_field} is {excerpt(record.get(split_field))}, not train, dev or test")
             entry = convert(record, line, split)
         except BadRow as fault:
-            raise file.error(line, fault) from None
+            file.reject(line, fault)
+            continue
         spans += len(entry.sentence.spans)
         if entry.sentence.text.strip():
             yield entry
@@ -64,6 +69,18 @@ def read_records(
             file.note(line, "rows without text were skipped")
     if convert.func is _from_offsets and options.offsets is None:
         check_on_words(file, spans)
+    elif convert.func is _from_tags:
+        convert.args[1].check_share(file)
+
+
+def _rewritten(
+    file: InputFile, records: Iterable[tuple[int, Record]], rewrite: Rewrite
+) -> Iterator[tuple[int, Record]]:
+    for line, record in records:
+        try:
+            yield from ((line, plain) for plain in rewrite(record, line))
+        except BadRow as fault:
+            file.reject(line, fault)
 
 
 def _split(record: Record, field: str) -> str | None:
@@ -71,24 +88,37 @@ def _split(record: Record, field: str) -> str | None:
 
 
 def _converter(
-    file: InputFile, head: list[Record], options: ReadOptions, tag_names: Callable[[str], Sequence[str]]
+    file: InputFile,
+    numbered: list[tuple[int, Record]],
+    options: ReadOptions,
+    tag_names: Callable[[str], Sequence[str]],
 ) -> partial[Entry]:
+    head = [record for _, record in numbered]
     fields = list(dict.fromkeys(name for record in head for name in record))
-    text_field, label_field = (_chosen(name, fields) for name in (options.text_column, options.label_column))
+    label_column, label_key = options.label_column, None
+    if label_column and "." in label_column and field_key(label_column) not in fields:
+        label_column, _, label_key = label_column.lower().rpartition(".")
+    text_field, label_field = (chosen_field(name, fields) for name in (options.text_column, label_column))
     if not label_field and (known := [name for name in INLINE_FIELDS if name in fields]) and not text_field:
         return partial(_from_marks, file, known[0])
     texts = [text_field] if text_field else [name for name in TEXT_FIELDS if name in fields]
     tokens = [text_field] if text_field else [name for name in TOKEN_FIELDS if name in fields] + texts
     offered = [label_field] if label_field else [name for name in SPAN_FIELDS + TAG_FIELDS if name in fields]
-    kinds = {name: _kind(record.get(name) for record in head) for name in offered}
+    kinds = {name: kind_of(record.get(name) for record in head) for name in offered}
     spans, tags, empty = (
         [name for name in offered if kinds[name] == kind] for kind in ("spans", "tags", "empty")
     )
     if len(spans) > 1 or (len(tags) > 1 and not spans and "ner_tags" not in tags):
         names = spans or tags
         raise BadRow(f"{' and '.join(names)} each hold labels: choose one, as in --label-column {names[0]}")
+
+    def from_offsets(span_field: str) -> partial[Entry]:
+        if not label_field:
+            _note_other_labels(file, numbered, span_field)
+        return partial(_from_offsets, file, options, texts[0], span_field, label_key)
+
     if spans and texts:
-        return partial(_from_offsets, file, options, texts[0], spans[0])
+        return from_offsets(spans[0])
     if tags and tokens:
         field = "ner_tags" if "ner_tags" in tags else tags[0]
         return partial(_from_tags, file, TagReader(options.tag_names or tag_names(field)), tokens[0], field)
@@ -100,7 +130,7 @@ def _converter(
     ]
     # Our own output has empty lists of spans beside text that may hold any brackets.
     if empty and texts and (not marked or any(isinstance(record.get(empty[0]), list) for record in head)):
-        return partial(_from_offsets, file, options, texts[0], empty[0])
+        return from_offsets(empty[0])
     if len(marked) == 1:
         return partial(_from_marks, file, marked[0])
     if marked:
@@ -112,33 +142,13 @@ def _converter(
     )
 
 
-def _chosen(name: str | None, fields: list[str]) -> str | None:
-    if name is None or field_key(name) in fields:
-        return name and field_key(name)
-    if name.isdecimal() and 1 <= int(name) <= len(fields):
-        return fields[int(name) - 1]
-    raise BadRow(f"there is no field {excerpt(name)} among {excerpt(', '.join(fields))}")
-
-
-def _kind(values: Iterable[Any]) -> str:
-    """What a field holds. A `label` may as well be the class of the whole sentence."""
-    kind = "empty"
-    for value in values:
-        if isinstance(value, str) and OPENING.search(value) and not value.lstrip().startswith(("[{", "[[")):
-            return "other"
-        try:
-            items = as_list(value)
-        except BadRow:
-            kind = "other"
-            continue
-        if items and isinstance(items[0], dict | list | tuple):
-            return "spans"
-        numbers = all(str(item).isdigit() for item in items) and (len(items) > 1 or isinstance(value, list))
-        spelled = items != ["null"] and all(is_tag(str(item)) for item in items)
-        if items and (numbers or spelled or "O" in items):
-            return "tags"
-        kind = "other" if items else kind
-    return kind
+def _note_other_labels(file: InputFile, head: list[tuple[int, Record]], span_field: str) -> None:
+    for line, record in head:
+        for name, value in record.items():
+            if name != span_field and not name.startswith(_NOT_SPANS) and holds_annotations(value):
+                file.note_unread(
+                    line, f"the labels in {excerpt(name)} were not read: --label-column chooses them"
+                )
 
 
 def _text(record: Record, field: str) -> str:
@@ -159,6 +169,7 @@ def _from_offsets(
     options: ReadOptions,
     text_field: str,
     span_field: str,
+    label_key: str | None,
     record: Record,
     line: int,
     split: str | None,
@@ -166,9 +177,30 @@ def _from_offsets(
     text = _text(record, text_field)
     if span_field not in record:
         file.note(line, f"rows without {excerpt(span_field)} were read as having no spans")
-    spans = placed(text, claims(as_list(record.get(span_field))), options.offsets)
-    unplaced = unplaced_pairs(as_list(record["unplaced"])) if "unplaced" in record else ()
-    return Entry(tidy_sentence(text, spans, file, line), file.name, line, split=split, unplaced=unplaced)
+    stated = claims(as_list(record.get(span_field)), label_key)
+    spans = placed(text, stated, options.offsets, file, line)
+    confidences = {
+        trimmed(text, span): claim.confidence
+        for claim, span in zip(stated, spans, strict=True)
+        if claim.confidence is not None
+    }
+    error = record.get("error") if span_field in ("spans", "predictions") else None
+    return Entry(
+        tidy_sentence(text, spans, file, line),
+        file.name,
+        line,
+        split=split,
+        unplaced=unplaced_pairs(as_list(record["unplaced"])) if "unplaced" in record else (),
+        confidences=confidences or None,
+        error=error if isinstance(error, str) and error.strip() else None,
+        id=_word(record.get("id")),
+        annotator=_word(record.get("annotation_id")) or _word(record.get("annotator")),
+        partial=record.get("_partial") is True,
+    )
+
+
+def _word(value: object) -> str | None:
+    return None if value in (None, "") else str(value)
 
 
 def _from_tags(

@@ -8,6 +8,7 @@ from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
 from ..offsets import tidy_sentence
 from ..options import ReadOptions
+from . import Match
 
 # A label starts with a letter, so that [10:30] and [http://...] stay text.
 OPENING = re.compile(r"\[\s*+([^\W\d][^\[\]:：\n]{0,99}?)\s?[:：](?!//)\s*")
@@ -45,8 +46,12 @@ def parse_inline(marked: str) -> tuple[str, list[Span]]:
 def marked_entry(marked: str, file: InputFile, line: int, split: str | None = None) -> Entry:
     text, spans = parse_inline(marked.strip())
     if "[" in text or "]" in text:
-        file.note(line, "sentences have brackets that are no [label : value] and were kept as text")
+        file.note_unread(line, "sentences have brackets that are no [label : value] and were kept as text")
     return Entry(tidy_sentence(text, spans, file, line), file.name, line, split=split)
+
+
+def match(file: InputFile, options: ReadOptions) -> Match:
+    return Match.POSSIBLE.when(any(map(OPENING.search, file.head)))
 
 
 def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
@@ -55,4 +60,4 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
             try:
                 yield marked_entry(line, file, number)
             except BadRow as fault:
-                raise file.error(number, fault) from None
+                file.reject(number, fault)

@@ -10,12 +10,20 @@ from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
 from ..offsets import tidy_sentence
 from ..options import ReadOptions
+from . import Match
 
 if TYPE_CHECKING:
     from yaml import Node
 
 _MARK = re.compile(r"\[([^\[\]]+)\](?:\(([^():]+)(?::[^()]*)?\)|(\{[^{}]*\}|\[\s*\{[^\[\]]*\}\s*\]))")
+_NLU = re.compile(r"""["']?nlu["']?\s*:\s*(#.*)?$""")
 _BROKEN_MARK = re.compile(r"\][({]|\]\[\s*\{")
+
+
+def match(file: InputFile, options: ReadOptions) -> Match:
+    if any(map(_NLU.match, file.head)):
+        return Match.CERTAIN
+    return Match.SUFFIX.when(file.suffix in (".yml", ".yaml"))
 
 
 def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
@@ -29,7 +37,7 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
                 try:
                     yield Entry(tidy_sentence(*_parse(example.strip()), file, line), file.name, line)
                 except BadRow as fault:
-                    raise file.error(line, fault) from None
+                    file.reject(line, fault)
 
 
 def _documents(file: InputFile) -> list["Node"]:
@@ -73,13 +81,14 @@ def _examples(file: InputFile, node: "Node | None") -> Iterator[tuple[int, str]]
             elif example.lstrip().startswith("#") or example.strip() == "-":
                 file.note(line, "comments and empty examples were skipped")
             elif example.strip():
-                raise file.error(line, f"an example must start with '- ', but found {excerpt(example)}")
+                file.reject(line, f"an example must start with '- ', but found {excerpt(example)}")
         return
     for item in _items(file, node):
         text = _field(item, "text") or item
-        if not isinstance(text.value, str):
-            raise file.error(item.start_mark.line + 1, "the example has no text: is it in quotes?")
-        yield item.start_mark.line + 1, text.value
+        if isinstance(text.value, str):
+            yield item.start_mark.line + 1, text.value
+        else:
+            file.reject(item.start_mark.line + 1, "the example has no text: is it in quotes?")
 
 
 def _parse(example: str) -> tuple[str, list[Span]]:

@@ -5,9 +5,10 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ..entry import Entry
-from ..files import BadRow, InputFile, open_input
+from ..files import BadRow, InputFile, open_input, plain_name
 from ..options import ReadOptions
 from ..tags import TagReader
+from . import Match
 
 
 def partner(path: Path) -> Path:
@@ -16,12 +17,16 @@ def partner(path: Path) -> Path:
     return path.with_name(path.name.replace(old, new))
 
 
+def match(file: InputFile, options: ReadOptions) -> Match:
+    return Match.CERTAIN.when(plain_name(file.path).name.endswith(("seq.in", "seq.out")))
+
+
 def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
     other = partner(file.path)
     if other == file.path:
         raise file.error(None, "this layout needs two files whose names end in seq.in and seq.out")
     reader = TagReader(options.tag_names)
-    with open_input(other, options.encoding) as second:
+    with open_input(other, options.encoding, file.skipped) as second:
         words, tags = (file, second) if "seq.in" in file.path.name else (second, file)
         for word_line, tag_line in zip_longest(_filled(words), _filled(tags)):
             if word_line is None:
@@ -29,12 +34,13 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
             if tag_line is None:
                 raise words.error(word_line[0], f"{tags.name} has no tags for this sentence")
             try:
-                yield Entry(reader.sentence(word_line[1], tag_line[1]), words.name, word_line[0])
+                sentence = reader.sentence(word_line[1], tag_line[1])
+                reader.check_last_tag(tags, tag_line[0])
             except BadRow as fault:
-                raise tags.error(
-                    tag_line[0], f"{fault} (for {words.path.name}, line {word_line[0]})"
-                ) from None
-        reader.check_end(tags)
+                tags.reject(tag_line[0], f"{fault} (for {words.path.name}, line {word_line[0]})")
+            else:
+                yield Entry(sentence, words.name, word_line[0])
+    reader.check_share(file)
 
 
 def _filled(file: InputFile) -> Iterator[tuple[int, list[str]]]:

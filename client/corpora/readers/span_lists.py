@@ -5,34 +5,47 @@ from typing import Any
 from ..files import BadRow, excerpt
 from ..offsets import Claim, checked_label
 
+# In order of preference. `entity` holds the value as often as the label.
+LABEL_KEYS = (
+    *("label", "labels", "entity_type", "entity_group", "tag", "slot", "slot_name"),
+    *("type", "category", "class", "entity"),
+)
 _MEANINGS = {
     **dict.fromkeys(["start", "start_offset", "start_char", "begin", "startoffset"], "start"),
     **dict.fromkeys(["end", "end_offset", "end_char", "endoffset"], "end"),
-    **dict.fromkeys(["label", "labels"], "label"),
-    **dict.fromkeys(["entity", "entity_group", "entity_type", "type", "tag", "slot"], "type"),
-    # Not "value": Rasa keeps a synonym there.
-    "text": "text",
+    "score": "confidence",
 }
 
 
-def claims(items: list[Any]) -> list[Claim]:
+def claims(items: list[Any], label_key: str | None = None) -> list[Claim]:
     found = []
     for item in items:
-        start = end = labels = quote = None
+        start = end = labels = quote = confidence = None
         if isinstance(item, dict):
             keyed = {
-                _MEANINGS.get(str(key).lower()): value for key, value in item.items() if value is not None
+                _MEANINGS.get(name := str(key).lower(), name): value
+                for key, value in item.items()
+                if value is not None
             }
-            start, end = keyed.get("start"), keyed.get("end")
-            labels = keyed.get("label") or keyed.get("type")
-            quote = keyed.get("text")
+            start, end, confidence = keyed.get("start"), keyed.get("end"), keyed.get("confidence")
+            given = map(keyed.get, [label_key] if label_key else LABEL_KEYS)
+            labels = next((each for each in given if each not in (None, "", [])), None)
+            quote = keyed.get("text")  # Not "value": Rasa keeps a synonym there.
         elif isinstance(item, list | tuple) and len(item) >= 3:
             start, end, labels = item[:3]
+            if isinstance(start, str) and not start.strip().isdecimal():  # Argilla's order
+                labels, start, end = item[:3]
         if start is None or end is None or labels in (None, []):
             raise BadRow(f"a span needs a start, an end and a label, but found {excerpt(item)}")
+        if not (isinstance(confidence, int | float) and 0 <= confidence <= 1):
+            confidence = None
         for label in labels if isinstance(labels, list) else [labels]:
-            text = quote if isinstance(quote, str) else None
-            found.append(Claim(_offset(start), _offset(end), checked_label(label), text))
+            name = checked_label(str(label) if type(label) is int else label)
+            found.append(
+                Claim(
+                    _offset(start), _offset(end), name, quote if isinstance(quote, str) else None, confidence
+                )
+            )
     return found
 
 

@@ -1,4 +1,4 @@
-"""CSV, TSV and xlsx, with a sentence a row or a token a row."""
+"""Tables, from CSV or xlsx, with a sentence a row or a token a row."""
 
 import io
 import warnings
@@ -9,25 +9,17 @@ from itertools import chain, islice
 from ..entry import Entry
 from ..files import MAX_WHOLE, InputFile, excerpt
 from ..options import ReadOptions
-from ..tables import Row, csv_rows, field_key, headed_rows, header_index
+from ..tables import Row, field_key, headed_rows, header_index
 from . import conll
 from .conll_columns import HEAD_ROWS, looks_like_tokens
-from .fields import KNOWN_FIELDS, read_records
+from .field_names import KNOWN_FIELDS
+from .fields import read_records
 from .inline import OPENING
 
 
 def header_names(options: ReadOptions) -> frozenset[str]:
     given = (options.text_column, options.label_column)
     return KNOWN_FIELDS | {field_key(name) for name in given if name and not name.isdecimal()}
-
-
-def read_csv(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
-    return _read_rows(file, csv_rows(file, header_names(options), options.separator), options)
-
-
-def read_xlsx(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
-    file.unit = "row"
-    return _read_rows(file, iter(sheet_rows(file, options.sheet)), options)
 
 
 def sheet_rows(file: InputFile, name: str | None) -> list[Row]:
@@ -63,7 +55,7 @@ def sheet_rows(file: InputFile, name: str | None) -> list[Row]:
     return [(number, cells + [""] * (width - len(cells))) for number, cells in enumerate(table, 1)]
 
 
-def _read_rows(file: InputFile, rows: Iterator[Row], options: ReadOptions) -> Iterator[Entry]:
+def read_rows(file: InputFile, rows: Iterator[Row], options: ReadOptions) -> Iterator[Entry]:
     head = list(islice(rows, HEAD_ROWS))
     filled = [row for row in head if any(cell.strip() for cell in row[1])]
     if looks_like_tokens([conll.trimmed(cells) for _, cells in filled]):

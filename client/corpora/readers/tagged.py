@@ -7,6 +7,7 @@ from ..entry import Entry
 from ..files import BadRow, InputFile, excerpt
 from ..options import ReadOptions
 from ..tags import TagReader, is_tag
+from . import Match
 
 _HEAD_LINES = 100
 _INTENT_MARK = " <=> "
@@ -20,6 +21,17 @@ def find_joiner(file: InputFile) -> str | None:
         if len(tags) > 0.7 * len(words) and sum(map(is_tag, tags)) > 0.3 * len(words):
             return joiner
     return None
+
+
+def match(file: InputFile, options: ReadOptions) -> Match:
+    if not find_joiner(file):
+        return Match.NONE
+    # With one word a line, it may be CoNLL between bars.
+    return (
+        Match.CERTAIN
+        if any(len(line.split()) > 1 for line in file.head if not _is_comment(line))
+        else Match.LIKELY
+    )
 
 
 def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
@@ -40,13 +52,15 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
                 sentence = reader.sentence(
                     [word[0] or joiner for word in words], [word[-1] for word in words]
                 )
+                reader.check_last_tag(file, number)
             except BadRow as fault:
-                raise file.error(number, fault) from None
+                file.reject(number, fault)
+                continue
             yield Entry(sentence, file.name, number, document)
         elif not _is_comment(line):
             short = next(word for word in words if len(word) <= fields)
-            raise file.error(number, f"{excerpt(joiner.join(short))} has no tag: is the line cut off?")
-    reader.check_end(file)
+            file.reject(number, f"{excerpt(joiner.join(short))} has no tag: is the line cut off?")
+    reader.check_share(file)
 
 
 def _words(line: str) -> list[str]:

@@ -1,6 +1,7 @@
 """UIMA XMI, as WebAnno and INCEpTION export it and E3C has it."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.sax import SAXParseException
@@ -8,11 +9,22 @@ from xml.sax.handler import ContentHandler
 from xml.sax.xmlreader import AttributesImpl, Locator
 
 from ...core import Span
-from ..documents import cut_document, sentence_starts
+from ..documents import document_sentences, sentence_starts
 from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
 from ..offsets import from_utf16, tidy_sentence
 from ..options import ReadOptions
+from . import Match
+
+_START = re.compile(r"<(\?xml|!DOCTYPE|!--|\w+:XMI)")
+_STRUCTURE = {
+    "Sentence",
+    "Paragraph",
+    "DocumentMetaData",
+    "DocumentAnnotation",
+    "TagsetDescription",
+    "METADATA",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,10 @@ class _Collector(ContentHandler):
         self._depth -= 1
 
 
+def match(file: InputFile, options: ReadOptions) -> Match:
+    return Match.CERTAIN.when(_START.match(file.head[0].lstrip()))
+
+
 def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
     elements = _elements(file)
     texts = [element for element in elements if "sofaString" in element.attributes]
@@ -55,30 +71,41 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
     text = texts[0].attributes["sofaString"]
     convert = int if options.offsets == "code-points" else from_utf16(text)  # UIMA is Java
     custom = {name[6:] for name, uri in elements[0].attributes.items() if uri.endswith("/custom.ecore")}
-    starts, spans = [], []
+    starts, spans, rejected, others = [], [], [], {}
     for element in elements:
         label = _label(element, custom, options.label_column)
+        if "end" in element.attributes and not label and element.name not in _STRUCTURE:
+            others[element.name] = element.line
         if "end" not in element.attributes or not (label or element.name == "Sentence"):
             continue
         offsets = element.attributes.get("begin", "0"), element.attributes["end"]
         start, end = (convert(int(at)) if at.isdecimal() and len(at) < 20 else -1 for at in offsets)
         if not 0 <= start <= end <= len(text):
             cause = f"the span {excerpt('-'.join(offsets))} is outside the text of {len(text)} characters"
-            raise file.error(element.line, cause)
-        if element.name == "Sentence":
+            file.reject(element.line, cause)
+            rejected.append((start, end))
+        elif element.name == "Sentence":
             starts.append(start)
         elif label and start < end:  # An empty one, such as E3C's METADATA, describes the document.
             spans.append(Span(start, end, label))
+    if others:
+        file.unread.append(
+            f"{file.name}: no span was read, but it has annotations of {excerpt(', '.join(others))}. "
+            f"Name their type and feature, as in --label-column {next(iter(others))}.value"
+        )
     try:
         whole = tidy_sentence(text, spans, file, 0)
     except BadRow as fault:
         raise file.error(texts[0].line, fault) from None
-    sentences = cut_document(whole, starts or sentence_starts(text, options.splitter))
+    sentences = document_sentences(whole, starts or sentence_starts(text, options.splitter), rejected)
     return (Entry(sentence, file.name, 0, document=0) for sentence in sentences)
 
 
-def _label(element: _Element, custom: set[str], feature: str | None) -> str | None:
+def _label(element: _Element, custom: set[str], chosen: str | None) -> str | None:
     """A named entity's value, or a custom layer's name. Relations have offsets too, but are not spans."""
+    layer, _, feature = (chosen or "").rpartition(".")
+    if layer:
+        return (element.attributes.get(feature, "").strip() or layer) if element.name == layer else None
     if (element.prefix not in custom and element.name != "NamedEntity") or "Governor" in element.attributes:
         return None
     feature = feature or ("value" if element.name == "NamedEntity" else "label")

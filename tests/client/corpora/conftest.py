@@ -37,7 +37,7 @@ def read(write):
 
     def read(name, content=None, **options):
         found = read_paths([name if content is None else write(name, content)], ReadOptions(**options))
-        read.notes = " ".join(found.notes)
+        read.notes = " ".join(found.notes + found.skipped)
         sentences = [entry.sentence for entry in found.entries]
         return [(each.text, [(span.label, each.value(span)) for span in each.spans]) for each in sentences]
 

@@ -129,7 +129,10 @@ def test_bad_options(write, options):
     at=st.integers(0, 100),
     cut=st.integers(0, 5),
     added=st.text('[]{}",;|:\t\n #-O0', max_size=3),
-    layout=st.sampled_from([None] * 6 + ["conll", "tagged", "json", "csv", "inline", "rasa", "xmi"]),
+    layout=st.sampled_from(
+        [None] * 6
+        + ["conll", "tagged", "json", "csv", "inline", "rasa", "xmi", "conllu", "webanno", "pubtator"]
+    ),
 )
 def test_damaged_files_are_read_or_refused_but_never_crash(read, content, at, cut, added, layout):
     try:

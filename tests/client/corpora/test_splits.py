@@ -141,3 +141,8 @@ def test_task_and_labels(write):
 def test_a_misspelt_name():
     with pytest.raises(InputError, match="Did you mean conll2003"):
         load_corpus("CoNLL-2003")
+
+
+def test_labels_that_may_be_entities_or_slots_get_the_wording_for_both(write):
+    path = write("a", "Mira B-person\nof O\nAcme B-company\nin O\nOslo B-place\n")
+    assert load_corpus(path).task == "both"

@@ -11,10 +11,15 @@ from ..entry import Entry
 from ..files import InputFile
 from ..options import ReadOptions
 from ..tables import field_key
+from . import Match
 from .fields import read_records
 
 
-def read_parquet(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
+def match(file: InputFile, options: ReadOptions) -> Match:
+    return Match.CERTAIN.when(file.starts_with(b"PAR1"))
+
+
+def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
     import polars as pl
 
     file.unit = "row"

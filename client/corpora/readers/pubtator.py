@@ -1,0 +1,48 @@
+"""PubTator: `ID|t|title` and `ID|a|abstract`, then a mention a line."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from ..documents import document_sentences, sentence_starts
+from ..entry import Entry
+from ..files import BadRow, InputFile, excerpt
+from ..offsets import Claim, checked_label, placed, tidy_sentence
+from ..options import ReadOptions
+from . import Match
+
+_PASSAGE = re.compile(r"([^\s|]+)\|([a-z]\w*)\|(.*)")
+_MENTION = re.compile(r"[^\s|]+\t(\d{1,12})\t(\d{1,12})\t([^\t]*)\t([^\t]+)(?:\t.*)?")
+_RELATION = re.compile(r"[^\s|]+\t[^\W\d][^\t]*\t[^\t]+\t.+")
+_ID = re.compile(r"[^\s|]*")
+
+
+def match(file: InputFile, options: ReadOptions) -> Match:
+    return Match.CERTAIN.when(re.match(r"[^\s|]+\|t\|", file.head[0].lstrip()))
+
+
+def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
+    lines = ((number, line.lstrip()) for number, line in file.lines(filled=True))
+    for document, (_, group) in enumerate(groupby(lines, lambda row: _ID.findall(row[1])[0])):
+        rows = list(group)
+        # Offsets count one character between the title and the abstract.
+        text = "\n".join(found[3] for _, line in rows if (found := _PASSAGE.fullmatch(line)))
+        spans, rejected = [], []
+        for number, line in rows:
+            if found := _MENTION.fullmatch(line):
+                start, end = int(found[1]), int(found[2])
+                try:
+                    claim = Claim(start, end, checked_label(found[4]), found[3])
+                    spans += placed(text, [claim], options.offsets, file, number)
+                except BadRow as fault:
+                    file.reject(number, fault)
+                    rejected.append((start, end))
+            elif not (_PASSAGE.fullmatch(line) or _RELATION.fullmatch(line)):
+                file.reject(number, f"expected ID, start, end, text and type between tabs: {excerpt(line)}")
+        try:
+            whole = tidy_sentence(text, spans, file, rows[0][0])
+        except BadRow as fault:
+            file.reject(rows[0][0], fault)
+            continue
+        for sentence in document_sentences(whole, sentence_starts(text, options.splitter), rejected):
+            yield Entry(sentence, file.name, rows[0][0], document)
