@@ -1,6 +1,7 @@
 """Records with named fields, from JSON, Parquet or a table: which fields hold the text and the labels."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, islice
 
@@ -42,6 +43,9 @@ def read_records(
         (line, {key(name): value for name, value in record.items()}) for line, record in records
     )
     head = list(islice(rest, _HEAD_RECORDS))
+    # `extract` repeats its input's fields, gold labels among them, beside its own.
+    if options.as_predictions and not options.label_column and any("spans" in record for _, record in head):
+        options = replace(options, label_column="spans")
     try:
         if head and (rewrite := find_rewriter(file, [record for _, record in head], options)):
             rest = _rewritten(file, chain(head, rest), rewrite)

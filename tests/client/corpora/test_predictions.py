@@ -58,3 +58,8 @@ def test_confidences_follow_their_spans_through_trimming_naming_and_cutting(writ
     path = write("a", json.dumps({"text": "Hi.\nTo Oslo", "spans": spans}))
     entries, _ = read_predictions(path, None, ReadOptions(cut_sentences=True, label_names=["LOC=city"]))
     assert [entry.confidences for entry in entries] == [None, {Span(3, 7, "city"): 0}]
+
+
+def test_gold_labels_that_extract_repeated_are_not_its_predictions(read):
+    content = json.dumps({"text": "to Oslo", "label": [[3, 7, "city"]], "spans": []})
+    assert read("a", content, as_predictions=True) == [("to Oslo", [])]

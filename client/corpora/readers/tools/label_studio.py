@@ -37,7 +37,8 @@ def rewriter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewri
             file.note(line, f"tasks without {source} were skipped")
             return
         if source == "predictions" and options.label_column is None:
-            file.note(line, "a model's predictions were read as the tasks' labels")
+            only = "" if options.as_predictions else "only "
+            file.note(line, f"tasks have {only}a model's predictions, which were read as their labels")
         if len(done) > 1:
             file.note(line, f"tasks have several {source}: the ground truth was read, or else the last")
         chosen = next((attempt for attempt in done if attempt.get("ground_truth")), done[-1] if done else {})
