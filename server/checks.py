@@ -43,7 +43,7 @@ def check_tunable(model: str) -> None:
 
 def choose_engine(model: str, settings: ServerSettings) -> Literal["sglang", "local"]:
     if settings.engine == "sglang":
-        return "sglang"
+        return _sglang(settings)
     if settings.engine == "local":
         reason = "the local engine was asked for"
     elif not ((gpus := find_gpus()) and gpus.count):
@@ -51,12 +51,21 @@ def choose_engine(model: str, settings: ServerSettings) -> Literal["sglang", "lo
     elif read_config(model, settings.revision).get("is_encoder_decoder"):
         reason = "SGLang does not serve encoder-decoder models"
     else:
-        return "sglang"
+        return _sglang(settings)
     if settings.tp_size > 1 or settings.dp_size > 1:
         raise ServeError(f"Tensor and data parallelism need SGLang, but {reason}.")
     if settings.grammar_backend not in (None, "llguidance"):
         raise ServeError(f"The grammar backend {settings.grammar_backend} needs SGLang, but {reason}.")
     return "local"
+
+
+def _sglang(settings: ServerSettings) -> Literal["sglang"]:
+    if settings.dtype == "int8":
+        raise ServeError(
+            "SGLang has no dtype int8. Give it a model that is already quantized, with"
+            " `-- --quantization w8a8_int8`, or use `--engine local`."
+        )
+    return "sglang"
 
 
 def _check_local_extra() -> None:

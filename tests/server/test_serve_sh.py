@@ -129,6 +129,7 @@ def test_a_busy_port_is_bad_usage(start):
         (["--port", 70000], "--port"),
         (["--engine", "local", "--tp-size", 2], "need SGLang"),
         (["--engine", "local", "--grammar-backend", "outlines"], "needs SGLang"),
+        (["--engine", "sglang", "--dtype", "int8"], "SGLang has no dtype int8"),
         (["--", "--port=1"], "setting of its own"),
         (["--", "--api-key", KEY], "SLOTBENCH_API_KEY"),
     ],
