@@ -1,24 +1,22 @@
 """Output formats: how mentions are written, read back, and enforced by a grammar."""
 
+from .control_tokens import defused as defused
 from .format import Format
 from .grounded import grounded_grammar
-from .json_list import JsonList
-from .kv import KeyValue
 from .mention import Mention
+from .own import load_formats
+from .reasoning import split_reasoning
+from .registry import FORMATS
+from .registry import reply_format as reply_format
 from .syntax import Grammar, syntax_grammar
-from .template import Template
-from .value_first import ValueFirst
-from .xml_tags import XmlTags
 
-FORMATS: dict[str, Format] = {
-    format.name: format
-    for format in (
-        JsonList(),
-        KeyValue(),
-        XmlTags(),
-        ValueFirst(),
-        Template(),
-    )
-}
-
-__all__ = ["FORMATS", "Format", "Grammar", "Mention", "grounded_grammar", "syntax_grammar"]
+__all__ = [
+    "FORMATS",
+    "Format",
+    "Grammar",
+    "Mention",
+    "grounded_grammar",
+    "load_formats",
+    "split_reasoning",
+    "syntax_grammar",
+]

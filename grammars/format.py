@@ -1,18 +1,21 @@
 """What every output format shares. A format describes its layout once, and rendering and grammars follow."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any, Literal
 
+from .control_tokens import restored
+from .drafts import final_answer, is_cut_reasoning
+from .labels import known_label
 from .mention import Mention, single_spaced
-from .placing import Placed, Placer
+from .placing import Placed, Placer, is_grounded
+from .reasoning import split_reasoning
+from .strict import unwrapped
+from .values import as_in_sentence, says_nothing
 
 BLANKS = " \t\r\n"
-
-# Some chat templates open the think block themselves, so a reply may hold only its end.
-_THINKING = re.compile(r"\A(?:\s*<think>.*?(?:</think>|\Z)|.*?^</think>[ \t\r]*$)", re.DOTALL | re.MULTILINE)
-_FENCED = re.compile(r"^```[\w-]*[ \t\r]*\n(.*?)(?:^```[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE)
+Spans = Sequence[tuple[int, int, str]]
 
 
 class Format(ABC):
@@ -26,6 +29,10 @@ class Format(ABC):
     nests = True
     """Whether a reply can hold spans that overlap."""
     decodings: tuple[str, ...] = ("free", "grammar", "grounded", "guided")
+    schema_variant: "Format | None" = None
+    """What is asked in its place where a server takes only a JSON schema. That format has a `schema`."""
+    source_digest = ""
+    """Of the user's file that defines it, if one does."""
     empty: str
     value_like_empty = ""
     """The reply for a lone value that would otherwise read as `empty`, in a format where one can."""
@@ -43,6 +50,12 @@ class Format(ABC):
     def escape(self, text: str) -> str:
         return text
 
+    def sides(self, label: str) -> tuple[str, str]:
+        return _sides(self, label)
+
+    def schema(self, labels: Sequence[str]) -> dict[str, Any]:
+        raise NotImplementedError(f"The format {self.name} has no JSON schema.")
+
     @abstractmethod
     def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
         """Every whole (label, value) in the answer, whatever surrounds it."""
@@ -51,61 +64,112 @@ class Format(ABC):
     def is_well_formed(self, answer: str, labels: tuple[str, ...]) -> bool:
         """Whether the answer holds this format's syntax and nothing else."""
 
-    def sides(self, label: str) -> tuple[str, str]:
-        return _sides(self, label)
+    def begins(self, answer: str, labels: tuple[str, ...], text: str) -> bool:
+        """Whether this starts as an answer does. A cut reply that does not is taken for reasoning."""
+        first = (self.opening + self.before_value)[:1]
+        return first.isalnum() or answer.startswith(first)
+
+    def says_nothing(self, answer: str, labels: tuple[str, ...], text: str) -> bool:
+        """Whether an answer without mentions means that there are none."""
+        return answer.strip() == self.empty or says_nothing(answer)
+
+    def meant(self, mention: Mention, sentence: Placer, labels: tuple[str, ...]) -> list[Mention]:
+        """What a mention stands for, when its value is not in the sentence as it is written."""
+        return [Mention(mention.label, value) for value in as_in_sentence(mention.value, sentence)]
 
     def render(self, mentions: Sequence[Mention]) -> str:
         items = [self.escape(single_spaced(value)).join(self.sides(label)) for label, value in mentions]
         return self.opening + self.separator.join(items) + self.closing if items else self.empty
 
+    def write(self, text: str, spans: Spans) -> str:
+        """The right reply for a sentence, from its sorted (start, end, label)."""
+        return self.render([Mention(label, text[start:end]) for start, end, label in spans])
+
     def parse(self, reply: str, labels: Sequence[str] = (), *, truncated: bool = False) -> list[Mention]:
         """Read a reply leniently. Unknown labels are kept; known ones get their own letter case."""
         labels = tuple(labels)
-        spelling = _spellings(labels)
-        return [
-            Mention(spelling.get(label) or spelling.get(label.strip().lower(), label.strip()), spaced)
-            for label, value in self.find(_answer(reply, labels), labels, truncated)
-            if (spaced := single_spaced(value))
-        ]
-
-    def write(self, text: str, spans: Sequence[tuple[int, int, str]]) -> str:
-        """The right reply for a sentence, from its sorted (start, end, label)."""
-        return self.render([Mention(label, text[start:end]) for start, end, label in spans])
+        if not truncated and (mentions := self._if_clean(reply, labels)) is not None:
+            return mentions
+        return self._mentions(self._answer(reply, labels, "", truncated), labels, truncated)
 
     def read(
         self, reply: str, sentence: Placer, labels: Sequence[str], *, truncated: bool = False
     ) -> list[Placed]:
         """The reply's mentions, each with its place in the sentence if it has one."""
-        return sentence.place(self.parse(reply, labels, truncated=truncated))
+        labels = tuple(labels)
+        mentions = None if truncated else self._if_clean(reply, labels)
+        if mentions is None or not all(sentence.places(value) for _, value in mentions):
+            answer = self._answer(reply, labels, sentence.text, truncated)
+            mentions = [
+                each
+                for mention in self._mentions(answer, labels, truncated)
+                for each in (
+                    [mention] if sentence.places(mention.value) else self.meant(mention, sentence, labels)
+                )
+            ]
+        return sentence.place(mentions)
+
+    def why_no_answer(
+        self, reply: str, sentence: Placer, labels: Sequence[str], *, truncated: bool = False
+    ) -> Literal["reasoning", "unreadable"] | None:
+        """None if the reply gives an answer, which may be that the sentence has nothing to find."""
+        labels = tuple(labels)
+        if any(place for _, place in self.read(reply, sentence, labels, truncated=truncated)):
+            return None
+        answer = self._answer(reply, labels, sentence.text, truncated)
+        if self._is_answer(answer, labels, sentence.text, truncated):
+            return None
+        return "reasoning" if reply.strip() and not answer else "unreadable"
 
     def is_valid(self, reply: str, labels: Sequence[str] = ()) -> bool:
         """Strict syntax. A wrong label or value is a task failure, and leaves a reply valid."""
         labels = tuple(labels)
-        answer = _answer(reply, labels).strip(BLANKS)
+        answer = unwrapped(reply, labels, self.sides).strip(BLANKS)
         return answer == self.empty or self.is_well_formed(answer, labels)
+
+    def fits(self, reply: str, sentence: Placer, labels: Sequence[str], *, grounded: bool) -> bool:
+        """True only of replies that the corpus's grammar accepts, or with `grounded` the sentence's own."""
+        mentions = self.parse(reply, labels)
+        if self.render(mentions) != reply or any(label not in labels for label, _ in mentions):
+            return False
+        return not grounded or is_grounded(mentions, sentence.text)
+
+    def _is_bare(self, reply: str, labels: tuple[str, ...]) -> bool:
+        is_strict = reply == self.empty or self.is_well_formed(reply, labels)
+        return is_strict and unwrapped(reply, labels, self.sides) == reply
+
+    def _if_clean(self, reply: str, labels: tuple[str, ...]) -> list[Mention] | None:
+        """The mentions of a reply that is strict syntax and known labels throughout, so has no wrapping."""
+        if self._is_bare(reply, labels):
+            mentions = self._mentions(reply, labels, truncated=False)
+            if not labels or all(label in labels for label, _ in mentions):
+                return mentions
+        return None
+
+    def _answer(self, reply: str, labels: tuple[str, ...], text: str, truncated: bool) -> str:
+        """The reply without its reasoning, drafts and code fence."""
+        reasoning, answer = split_reasoning(restored(reply, text), labels, text)
+        begins = partial(self.begins, labels=labels, text=text)
+        if truncated and not reasoning and is_cut_reasoning(answer, labels, text, begins):
+            return ""
+        return final_answer(
+            answer, labels, text, truncated, partial(self._is_answer, labels=labels, text=text)
+        )
+
+    def _is_answer(self, answer: str, labels: tuple[str, ...], text: str, truncated: bool = False) -> bool:
+        if any(known_label(label, labels) or not labels for label, _ in self.find(answer, labels, truncated)):
+            return True
+        return not truncated and self.says_nothing(answer, labels, text)
+
+    def _mentions(self, answer: str, labels: tuple[str, ...], truncated: bool) -> list[Mention]:
+        return [
+            Mention(known_label(label, labels) or label.strip(), spaced)
+            for label, value in self.find(answer, labels, truncated)
+            if (spaced := single_spaced(value))
+        ]
 
 
 @lru_cache(maxsize=4096)
 def _sides(format: Format, label: str) -> tuple[str, str]:
     written = format.escape(label)
     return format.before_value.replace("LABEL", written), format.after_value.replace("LABEL", written)
-
-
-@lru_cache(maxsize=64)
-def _spellings(labels: tuple[str, ...]) -> dict[str, str]:
-    return {label.lower(): label for label in labels} | {label: label for label in labels}
-
-
-def _opens_with_a_value(reply: str, labels: tuple[str, ...]) -> bool:
-    """`<think>: tag` is a mention, in a format that puts the value first."""
-    line = reply.partition("\n")[0]
-    return "</think>" not in line and any(line.endswith(f": {label}") for label in labels)
-
-
-def _answer(reply: str, labels: tuple[str, ...]) -> str:
-    """The reply without its think block and code fence."""
-    if "think>" in reply and "think" not in labels and not _opens_with_a_value(reply, labels):
-        reply = _THINKING.sub("", reply, count=1)
-    if "```" in reply and (fenced := _FENCED.search(reply)):
-        return fenced[1]
-    return reply

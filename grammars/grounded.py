@@ -10,39 +10,35 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from . import gbnf
+from .copy_grammars import any_spans
+from .copying import CopyFormat
 from .format import Format
-from .mention import Mention, single_spaced
-from .placing import Placer
-from .words import word_offsets
+from .placing import is_grounded as is_grounded
+from .words import stem_starts, word_offsets
 
 
 def grounded_grammar(format: Format, text: str, labels: Sequence[str], *, nesting: int = 0) -> str:
     """GBNF. With `nesting` 0, spans do not overlap. Otherwise that many may start at one word."""
+    if isinstance(format, CopyFormat):
+        return any_spans(format, text, labels)
     offsets = word_offsets(text)
     if not offsets:
         return gbnf.document(gbnf.literal(format.empty), {})
     words = [gbnf.literal(format.escape(text[start:end])) for start, end in offsets]
     gaps = [gbnf.literal(" " * (left[1] < right[0])) for left, right in pairwise(offsets)]
+    stems = [
+        [gbnf.literal(format.escape(text[start + cut : end])) for cut in stem_starts(text[start:end])]
+        for start, end in offsets
+    ]
     rules: dict[str, str] = {}
     sides = label_sides(format, labels, rules)
     if nesting:
-        first = _overlapping(format, words, gaps, sides, nesting, rules)
+        first = _overlapping(format, words, stems, gaps, sides, nesting, rules)
     else:
-        first = _flat(format, words, gaps, sides, rules)
+        first = _flat(format, words, stems, gaps, sides, rules)
     items = gbnf.sequence(gbnf.literal(format.opening), first, gbnf.literal(format.closing))
     whole = [format.empty, format.value_like_empty * (gbnf.literal(format.empty) in words)]
     return gbnf.document(gbnf.either([*map(gbnf.literal, whole), items]), rules)
-
-
-def is_grounded(mentions: Sequence[Mention], text: str) -> bool:
-    """Whether the values are spans of the text, to the letter, one after another."""
-    placer, reached = Placer(text), 0
-    for _, value in mentions:
-        spans = ((start, end) for start, end in placer.occurrences(value) if start >= reached)
-        reached = next((end for start, end in spans if single_spaced(text[start:end]) == value), 0)
-        if not reached:
-            return False
-    return True
 
 
 def label_sides(format: Format, labels: Sequence[str], rules: dict[str, str]) -> list[tuple[str, str]]:
@@ -60,7 +56,12 @@ def label_sides(format: Format, labels: Sequence[str], rules: dict[str, str]) ->
 
 
 def _flat(
-    format: Format, words: list[str], gaps: list[str], sides: list[tuple[str, str]], rules: dict[str, str]
+    format: Format,
+    words: list[str],
+    stems: list[list[str]],
+    gaps: list[str],
+    sides: list[tuple[str, str]],
+    rules: dict[str, str],
 ) -> str:
     """What may follow depends on where a value ends, so each chain of words carries the rest of the reply."""
     separator = gbnf.literal(format.separator)
@@ -71,19 +72,21 @@ def _flat(
         for side, (_, after) in enumerate(sides):
             this, later = f"{side}-{at}", f"{side}-{at + 1}"
             if at == len(words) - 1:
-                rules[f"start-{this}"] = f"words-{this}"
-                rules[f"words-{this}"] = gbnf.sequence(word, after)
-                continue
-            value_ends = gbnf.sequence(after, gbnf.optional(separator, f"from-{at + 1}"))
-            value_goes_on = gbnf.sequence(gaps[at], f"words-{later}")
-            rules[f"start-{this}"] = gbnf.either([f"words-{this}", f"start-{later}"])
-            rules[f"words-{this}"] = gbnf.sequence(word, gbnf.either([value_ends, value_goes_on]))
+                rest, elsewhere = after, []
+            else:
+                value_ends = gbnf.sequence(after, gbnf.optional(separator, f"from-{at + 1}"))
+                value_goes_on = gbnf.sequence(gaps[at], f"words-{later}")
+                rest, elsewhere = gbnf.either([value_ends, value_goes_on]), [f"start-{later}"]
+            others = [*(gbnf.sequence(stem, rest) for stem in stems[at]), *elsewhere]
+            rules[f"start-{this}"] = _or(f"words-{this}", others)
+            rules[f"words-{this}"] = gbnf.sequence(word, rest)
     return "from-0"
 
 
 def _overlapping(
     format: Format,
     words: list[str],
+    stems: list[list[str]],
     gaps: list[str],
     sides: list[tuple[str, str]],
     nesting: int,
@@ -92,14 +95,18 @@ def _overlapping(
     """What may follow depends only on where a value starts."""
     separator = gbnf.literal(format.separator)
     for at, word in enumerate(words):
-        rules[f"item-{at}"] = gbnf.either(
-            gbnf.sequence(before, f"words-{at}", after) for before, after in sides
-        )
+        is_last = at == len(words) - 1
+        rest = "" if is_last else gbnf.optional(gaps[at], f"words-{at + 1}")
+        value = _or(f"words-{at}", [gbnf.sequence(stem, rest) for stem in stems[at]])
+        rules[f"item-{at}"] = gbnf.either(gbnf.sequence(before, value, after) for before, after in sides)
+        rules[f"words-{at}"] = gbnf.sequence(word, rest)
         here = gbnf.sequence(f"item-{at}", *[gbnf.optional(separator, f"item-{at}")] * (nesting - 1))
-        if at == len(words) - 1:
-            rules[f"words-{at}"], rules[f"from-{at}"] = word, here
-        else:
-            later = f"from-{at + 1}"
-            rules[f"words-{at}"] = gbnf.sequence(word, gbnf.optional(gaps[at], f"words-{at + 1}"))
-            rules[f"from-{at}"] = gbnf.either([gbnf.sequence(here, gbnf.optional(separator, later)), later])
+        later = f"from-{at + 1}"
+        rules[f"from-{at}"] = (
+            here if is_last else gbnf.either([gbnf.sequence(here, gbnf.optional(separator, later)), later])
+        )
     return "from-0"
+
+
+def _or(rule: str, others: list[str]) -> str:
+    return gbnf.either([rule, *others]) if others else rule

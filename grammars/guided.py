@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from . import gbnf
+from .copy_grammars import these_spans
+from .copying import CopyFormat
 from .format import Format
 from .mention import single_spaced
-from .words import word_offsets
+from .words import stem_starts, word_offsets
 
 
 class CandidateSpan(NamedTuple):
@@ -32,6 +34,8 @@ def on_whole_paths(candidates: Iterable[CandidateSpan], length: int) -> list[Can
 
 def guided_grammar(format: Format, text: str, candidates: Sequence[CandidateSpan]) -> str:
     """GBNF, for what `on_whole_paths` gives. `from-3` is the rest of a reply, from word 3 on."""
+    if isinstance(format, CopyFormat):
+        return these_spans(format, text, candidates)
     offsets = word_offsets(text)
     may_end = {len(offsets)}
     options: dict[int, list[str]] = {}
@@ -43,11 +47,12 @@ def guided_grammar(format: Format, text: str, candidates: Sequence[CandidateSpan
             if later:
                 options.setdefault(start, []).append(later)
             continue
-        value = format.escape(single_spaced(text[offsets[start][0] : offsets[end - 1][1]]))
+        span = single_spaced(text[offsets[start][0] : offsets[end - 1][1]])
+        values = [format.escape(span[cut:]) for cut in (0, *stem_starts(text[slice(*offsets[start])]))]
         more = gbnf.sequence(gbnf.literal(format.separator), later) if later else ""
         rest = gbnf.optional(more) if more and end in may_end else more
-        options.setdefault(start, []).append(
-            gbnf.sequence(gbnf.literal(value.join(format.sides(label))), rest)
+        options.setdefault(start, []).extend(
+            gbnf.sequence(gbnf.literal(value.join(format.sides(label))), rest) for value in values
         )
     replies = [gbnf.literal(format.empty)] if 0 in may_end else []
     if 0 in options:

@@ -1,6 +1,9 @@
 """One `label: value` a line."""
 
-from .lines import LineFormat
+from collections.abc import Iterator
+
+from .labels import known_label
+from .lines import LineFormat, whole_lines
 
 
 class KeyValue(LineFormat):
@@ -10,9 +13,32 @@ class KeyValue(LineFormat):
     after_value = ""
 
     def lenient_line(self, known_label: str) -> str:
-        bullet = r"(?:[-*•] +|\d+[.)] +)??"
-        label = rf"{known_label}|[^\s:*•-](?![.)] )[^:*]*|-[\w.-]*"
-        return rf"{bullet}\**(?P<label>{label})\**:(?:\*\*)?(?P<value>.*)"
+        bullet = r"(?:[-*•+–·] +|\d+[.)] +)??"
+        label = rf"{known_label}|(?!\d+[.)] )[^\s:：*•+–·-][^:：*]*|-[\w.-]*"
+        return rf"{bullet}\**(?P<label>{label})\**[:：](?:\*\*)?(?P<value>.*)"
 
     def strict_line(self, label: str) -> str:
         return rf"{label}: [^ \t].*"
+
+    def run_on(self, any_label: str) -> str:
+        return rf"()(?:[,;.] | \| |[，；、])(?=(?:{any_label})[:：])"
+
+    def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
+        """A label alone on its line heads a list of values, up to the next label or empty line."""
+        heading = None
+        for line in whole_lines(answer, truncated):
+            pair = self.pair(line, labels)
+            if pair and not pair[1].strip():
+                heading = known_label(pair[0], labels)
+                yield pair
+            elif heading and line.strip() and not (pair and _is_a_label(pair[0], labels)):
+                yield heading, line
+            else:
+                heading = None
+                if pair:
+                    yield pair
+
+
+def _is_a_label(written: str, labels: tuple[str, ...]) -> bool:
+    """Not the hour of `7:30`."""
+    return bool(known_label(written, labels)) or not written[-1].isdigit()

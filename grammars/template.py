@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from .aligning import aligned
 from .format import Format
 from .mention import Mention
-from .placing import Placed, Placer
+from .placing import Placer
 
 QUESTION = "In the sentence, $text, the $label entities are"
 """From Kondragunta et al. (2023), "Improving and Simplifying Template-Based Named Entity Recognition"."""
@@ -50,16 +50,9 @@ class Template(Format):
         reply = super().render(mentions)
         return self.value_like_empty if mentions and reply == self.empty else reply
 
-    def read(
-        self, reply: str, sentence: Placer, labels: Sequence[str], *, truncated: bool = False
-    ) -> list[Placed]:
-        mentions = []
-        for label, value in self.parse(reply, labels, truncated=truncated):
-            if sentence.occurrences(value):
-                mentions.append(Mention(label, value))
-            elif value.rstrip(".").casefold() != self.empty.casefold():
-                mentions.append(Mention(label, aligned(value, sentence.text)))
-        return sentence.place(mentions)
+    def meant(self, mention: Mention, sentence: Placer, labels: tuple[str, ...]) -> list[Mention]:
+        spelt = aligned(mention.value, sentence.text)
+        return super().meant(mention._replace(value=spelt), sentence, labels)
 
     def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
         (label,) = labels

@@ -10,8 +10,11 @@ class ValueFirst(LineFormat):
     after_value = ": LABEL"
 
     def lenient_line(self, known_label: str) -> str:
-        # No bullets are stripped: here they could be the start of a value.
-        return rf"(?P<value>.+?): *(?P<label>{known_label}|[^:]+)"
+        # A bullet could be the start of a value, so only the sentence tells whether it comes off.
+        return rf"(?P<value>.+?)[:：] *+(?P<label>{known_label}|[^:：]+)"
+
+    def run_on(self, any_label: str) -> str:
+        return rf"([:：] ?(?:{any_label}))(?:[,;.] | \| |[，；、])"
 
     def strict_line(self, label: str) -> str:
         return rf"[^ \t].*: {label}"

@@ -12,6 +12,12 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khm
 _WORD = regex.compile(rf"[\w--{_UNSPACED}]+|[^\s\x1c-\x1f]\p{{M}}*", regex.VERSION1)
 _ASCII_WORD = re.compile(r"\w+|\S")  # the same on ASCII, and three times as fast
 _UNSPACED_CHARACTER = regex.compile(_UNSPACED)
+# Arabic and Hebrew join "and", "that", prepositions and the article to the front of a name, in this order.
+_PREFIXES = [
+    regex.compile("".join(rf"((?:{prefix})[\p{{M}}\u0640]*+)?" for prefix in prefixes))
+    for prefixes in (("و|ف", "ب|ك|ل", "ال"), ("ו", "כש|מש|ש", "ב|כ|ל|מ", "ה"))
+]
+_SHORTEST_STEM = 2
 
 
 def word_offsets(text: str) -> list[tuple[int, int]]:
@@ -33,3 +39,12 @@ def folded_words(text: str) -> list[str]:
 
 def is_unspaced(word: str) -> bool:
     return _UNSPACED_CHARACTER.match(word) is not None
+
+
+def stem_starts(word: str) -> list[int]:
+    """Where else in a word a value may start: after each letter that could be a prefix."""
+    if word.isascii():
+        return []
+    found = filter(None, (prefixes.match(word) for prefixes in _PREFIXES))
+    ends = {end for match in found for _, end in match.regs}
+    return sorted(end for end in ends if 0 < end <= len(word) - _SHORTEST_STEM)

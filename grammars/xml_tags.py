@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from .format import Format
 
-_ENTITY = r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});"
+ENTITY = r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});"
 # A value may hold a bare `<` or `&` but no tag, so an element that wraps others is passed over.
 _ELEMENT = re.compile(r"<([^<>]+)>((?:[^<]|<(?![^<>]+>))*+)</\1>", re.IGNORECASE)
-_DOCUMENT = re.compile(rf"(?:<([^<>]+)>(?:[^<&]|{_ENTITY})+</\1>\s*)+")
+_DOCUMENT = re.compile(rf"(?:<([^<>]+)>(?:[^<&]|{ENTITY})+</\1>\s*)+")
 
 
 class XmlTags(Format):
@@ -26,12 +26,12 @@ class XmlTags(Format):
 
     def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
         for label, value in _ELEMENT.findall(answer):
-            yield _unescape(label), _unescape(value)
+            yield unescaped(label), unescaped(value)
 
     def is_well_formed(self, answer: str, labels: tuple[str, ...]) -> bool:
         return _DOCUMENT.fullmatch(answer) is not None
 
 
-def _unescape(text: str) -> str:
+def unescaped(text: str) -> str:
     # html.unescape alone would also read the `&copy` of an address as a character.
-    return re.sub(_ENTITY, lambda entity: html.unescape(entity[0]), text) if "&" in text else text
+    return re.sub(ENTITY, lambda entity: html.unescape(entity[0]), text) if "&" in text else text

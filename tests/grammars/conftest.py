@@ -3,7 +3,9 @@ import pytest
 from llguidance import LLMatcher, LLTokenizer, grammar_from
 
 from slotbench.grammars import FORMATS
+from slotbench.grammars.copying import CopyFormat
 from slotbench.grammars.json_list import JsonObject
+from slotbench.grammars.placing import Placer
 from slotbench.server.engine.gbnf import to_lark
 
 BYTES = LLTokenizer("byte")
@@ -61,12 +63,37 @@ def _next_bytes(matcher):
     return np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), np.uint8)[:255]).tolist()
 
 
-WHOLE_SENTENCE_FORMATS = [format for format in (*FORMATS.values(), JsonObject()) if not format.per_label]
+COPYING = [format for format in FORMATS.values() if isinstance(format, CopyFormat)]
+LISTING = [
+    format for format in (*FORMATS.values(), JsonObject()) if not format.per_label and format not in COPYING
+]
 
 
-@pytest.fixture(scope="session", params=WHOLE_SENTENCE_FORMATS, ids=lambda format: format.name)
+@pytest.fixture(scope="session", params=LISTING, ids=lambda format: format.name)
 def format(request):
     return request.param
+
+
+@pytest.fixture(scope="session", params=COPYING, ids=lambda format: format.name)
+def copying(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", params=LISTING + COPYING, ids=lambda format: format.name)
+def any_format(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def read():
+    """What a reply gives: (label, start, end), or (label, value) for a value that has no place."""
+
+    def spans(format, text, reply, labels=("person", "city"), truncated=False):
+        format = FORMATS.get(format, format)
+        placed = format.read(reply, Placer(text), labels, truncated=truncated)
+        return [(label, *(place or [value])) for (label, value), place in placed]
+
+    return spans
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slotbench.grammars import FORMATS, Mention
+from slotbench.grammars.placing import Placer
 
 LABELS = ["city", "time"]
 ANSWER = [Mention("time", "7:30"), Mention("city", "Paris, Texas")]
@@ -122,13 +123,16 @@ PIECES = [
     "\\ud800",
     "&#xd800;",
     "```",
-    "think>",
+    "<think>",
+    "</think>",
+    " B-city\n",
 ]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(reply=st.lists(st.sampled_from(PIECES), max_size=25).map("".join), truncated=st.booleans())
-def test_any_reply_gives_values_that_can_be_stored(format, reply, truncated):
-    assert format.is_valid(reply, LABELS) in (True, False)
-    for _, value in format.parse(reply, LABELS, truncated=truncated):
+def test_any_reply_gives_values_that_can_be_stored(any_format, reply, truncated):
+    assert any_format.is_valid(reply, LABELS) in (True, False)
+    placed = any_format.read(reply, Placer("city 7: <city> 7"), LABELS, truncated=truncated)
+    for _, value in [*any_format.parse(reply, LABELS, truncated=truncated), *(each for each, _ in placed)]:
         assert value.encode().decode() == " ".join(value.split()) != ""

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slotbench.grammars import FORMATS, Mention, syntax_grammar
+from slotbench.grammars import FORMATS, Mention, reply_format, syntax_grammar
 from slotbench.grammars.json_list import JsonObject
 from slotbench.grammars.mention import single_spaced
 
@@ -24,11 +24,14 @@ LABELS = [
     "dc:title",
     "R&D",
     "None",
+    "text",
+    "type",
 ]
 VALUES = [
     *("AT&T", "a<b", "a>b", "</org>", "<city>x</city>", "&amp;", "&#65;", "?a=1&copy=2"),
     *('"x"', "it's", "C:\\new", "\\u0041", '"}, {"city": "x', "[]", "{}"),
     *("None", "7:30", "Paris, Texas", "city: Oslo", "x:", ": x", "- 5", "1. FC Köln", "*", "**x**"),
+    *("N/A", "x is a city. y", "a：b", "Final answer:", "[THINK]", "<|im_end|>", "city"),
     *("```", "```json", "<think>", "</think>", "Ana Rodríguez", "東京", "👩‍🚀", "\x00", "\x08", "\x7f"),
 ]
 
@@ -119,6 +122,8 @@ def test_unknown_labels_empty_values_and_prose_are_refused(format, verdicts):
 def test_json_is_json(mentions):
     items = [{label: value} for label, value in mentions]
     assert json.loads(FORMATS["json"].render(mentions)) == items
+    records = [{"text": value, "label": label} for label, value in mentions]
+    assert json.loads(FORMATS["json-records"].render(mentions)) == records
     assert json.loads(JsonObject().render(mentions)) == {"mentions": items}
 
 
@@ -128,8 +133,11 @@ def test_xml_is_xml():
     assert [(element.tag, element.text) for element in elements] == mentions
 
 
-def test_the_schema_for_hosted_apis_allows_what_is_rendered(language):
-    format = JsonObject()
+@pytest.mark.parametrize("name", ["json", "json-records"])
+def test_the_schema_for_hosted_apis_allows_what_is_rendered(language, name):
+    format = FORMATS[name].schema_variant
+    assert reply_format(format.name) is format
+    check_round_trip(format, [Mention("city", value) for value in VALUES], LABELS)
     allowed = language(json.dumps(format.schema(LABELS)), "json_schema")
     assert format.empty in allowed
     assert format.render([Mention(label, 'AT&T "x"') for label in LABELS]) in allowed

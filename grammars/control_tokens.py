@@ -1,0 +1,16 @@
+"""Text that a chat model's tokenizer would take for a control token, such as `<|im_end|>`."""
+
+import re
+
+CONTROL_TOKEN = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|</s>|<(?:(?:start|end)_of_turn|bos|eos)>|\[/?INST\]")
+_BREAK = "\u200b"  # a space of no width
+
+
+def defused(text: str) -> str:
+    """For a prompt. A control token would end the turn there, and end the reply that copied it."""
+    return CONTROL_TOKEN.sub(lambda token: token[0][0] + _BREAK + token[0][1:], text)
+
+
+def restored(reply: str, text: str) -> str:
+    """Undoes `defused` in a reply about this sentence."""
+    return reply.replace(_BREAK, "") if _BREAK in reply and _BREAK not in text else reply

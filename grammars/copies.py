@@ -1,0 +1,115 @@
+"""Carrying spans over from a model's copy of a sentence, which may be imperfect, to the sentence itself."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from .mention import Mention, single_spaced
+from .placing import Offsets, Placed, Placer
+from .values import as_in_sentence
+from .words import folded_words
+
+_CONTEXT = 6  # words on each side of a span, which tell its occurrences apart
+# A misspelt span is taken for the words that stand in its place, if they are at least this like it.
+_LEAST_LIKENESS = 0.75
+_LONGEST_MISSPELT = 100  # characters
+_MOST_WORDS_OFF = 2
+
+
+class Copy(NamedTuple):
+    text: str
+    spans: Sequence[tuple[int, int, str]]
+
+    def is_of(self, sentence: str) -> bool:
+        """Whether it is the sentence to the letter, apart from white space."""
+        return _squeezed(self.text) == _squeezed(sentence)
+
+
+def is_like(text: str, other: str) -> bool:
+    """Whether the other has more than half of this text's words."""
+    words, others = folded_words(text), set(folded_words(other))
+    return 2 * sum(word in others for word in words) > len(words)
+
+
+def placed_in(sentence: Placer, copy: Copy) -> list[Placed]:
+    spans = [(start, end, label) for start, end, label in copy.spans if copy.text[start:end].strip()]
+    if not spans:
+        return []
+    if not _squeezed(sentence.text).startswith(_squeezed(copy.text)):
+        return list(dict.fromkeys(_aligned(sentence, Copy(copy.text, spans))))
+    theirs, ours = _letters(copy.text), _letters(sentence.text)
+    placed = (
+        sentence.placed(label, ours[bisect_left(theirs, start)], ours[bisect_left(theirs, end) - 1] + 1)
+        for start, end, label in spans
+    )
+    return list(dict.fromkeys(placed))
+
+
+def _aligned(sentence: Placer, copy: Copy) -> Iterator[Placed]:
+    """A span goes to the occurrence of its words that has most of the same neighbours."""
+    copied = Placer(copy.text)
+    starts, ends = [start for start, _ in copied.offsets], [end for _, end in copied.offsets]
+    theirs, ours = ["", *copied.words, ""], ["", *sentence.words, ""]  # the edges count as neighbours
+    drift = 0
+    for start, end, label in copy.spans:
+        value = single_spaced(copy.text[start:end])
+        first, last = bisect_right(ends, start), bisect_left(starts, end)
+        before, after = (
+            theirs[max(0, first + 1 - _CONTEXT) : first + 1],
+            theirs[last + 1 : last + 1 + _CONTEXT],
+        )
+        words = folded_words(value)
+        options = [(at, at + len(words)) for at in sentence.runs(words)]
+        if not options:
+            values = as_in_sentence(value, sentence)
+            if values != [value] or sentence.places(value):
+                yield from sentence.place([Mention(label, each) for each in values])
+                continue
+            options = _misspelt(words, before[-1], after[0], ours)
+        if not options:
+            yield Mention(label, value), None
+            continue
+        _, _, at, stop = min(
+            (
+                -_alike(before[::-1], ours[max(0, at + 1 - _CONTEXT) : at + 1][::-1])
+                - _alike(after, ours[stop + 1 : stop + 1 + _CONTEXT]),
+                abs(at - first - drift),
+                at,
+                stop,
+            )
+            for at, stop in options
+        )
+        drift = stop - last
+        yield sentence.placed(label, sentence.offsets[at][0], sentence.offsets[stop - 1][1])
+
+
+def _misspelt(words: list[str], before: str, after: str, ours: list[str]) -> list[Offsets]:
+    """The likest runs of the sentence's words that follow the same word, or that the same word follows."""
+    written = "".join(words)
+    if len(written) > _LONGEST_MISSPELT:
+        return []
+    likeness = {}
+    matcher = SequenceMatcher(b=written, autojunk=False)
+    for size in range(max(1, len(words) - _MOST_WORDS_OFF), len(words) + _MOST_WORDS_OFF + 1):
+        for at in range(len(ours) - 1 - size):
+            if ours[at] == before or ours[at + size + 1] == after:
+                matcher.set_seq1("".join(ours[at + 1 : at + 1 + size]))
+                if matcher.quick_ratio() >= _LEAST_LIKENESS:
+                    likeness[at, at + size] = matcher.ratio()
+    best = max([_LEAST_LIKENESS, *likeness.values()])
+    return [run for run, ratio in likeness.items() if ratio == best]
+
+
+def _alike(these: list[str], those: list[str]) -> int:
+    """How many words they begin with alike."""
+    same = [this == that for this, that in zip(these, those, strict=False)]
+    return [*same, False].index(False)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _letters(text: str) -> list[int]:
+    return [at for at, character in enumerate(text) if not character.isspace()]

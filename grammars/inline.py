@@ -1,0 +1,63 @@
+"""The sentence again, with each span in a tag: `Fly to <city>Oslo</city> today`."""
+
+import re
+from collections.abc import Sequence
+
+from .copies import Copy, is_like
+from .copying import CopyFormat
+from .terms import Term, either, joined, optional, repeated
+from .xml_tags import ENTITY, XmlTags, unescaped
+
+_TAG = re.compile(r"<(/?)([^<>\n]+)>")
+_CHARACTER = rf"(?:[^<&]|{ENTITY})"
+_DOCUMENT = re.compile(rf"(?:{_CHARACTER}|<([^<>]+)>{_CHARACTER}+</\1>)+")
+_OPENING = 40  # characters that show whether a reply sets out to copy the sentence
+
+
+class Inline(CopyFormat):
+    name = "inline"
+    instruction = (
+        "Answer with the whole sentence again, and tag each value in place like <label>value</label>."
+    )
+    before_value, after_value = XmlTags.before_value, XmlTags.after_value
+    plain_character, escapes = XmlTags.plain_character, XmlTags.escapes
+
+    def escape(self, text: str) -> str:
+        return XmlTags().escape(text)
+
+    def mark(self, word: str, label: str | None, first: bool, last: bool) -> str:
+        before, after = self.sides(label) if label else ("", "")
+        return before * first + word + after * last
+
+    def joint(self, spaced: bool) -> str:
+        return " " * spaced
+
+    def syntax(self, labels: Sequence[str], character: Term) -> Term:
+        value = repeated(character, optional(" "))
+        elements = (joined(before, value, after) for before, after in map(self.sides, labels))
+        return repeated(either(character, *elements), optional(" "))
+
+    def unmark(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Copy:
+        """Tags may nest, though a tag around others counts only if it is a label."""
+        pieces, spans, length, reached = [], list[tuple[int, int, str]](), 0, 0
+        opened: dict[str, list[tuple[int, int]]] = {}
+        for tag in _TAG.finditer(answer):
+            pieces.append(unescaped(answer[reached : tag.start()]))
+            length, reached = length + len(pieces[-1]), tag.end()
+            label = unescaped(tag[2])
+            unclosed = opened.setdefault(label.lower(), [])
+            if not tag[1]:
+                unclosed[:] = [*unclosed[-1:], (length, len(spans))]  # two deep, so that time stays linear
+            elif unclosed:
+                start, spans_before = unclosed.pop()
+                if len(spans) == spans_before or label in labels:
+                    spans.append((start, length, label))
+        pieces.append(unescaped(answer[reached:]))
+        return Copy("".join(pieces), sorted(spans, key=lambda span: span[0]))
+
+    def begins(self, answer: str, labels: tuple[str, ...], text: str) -> bool:
+        opening = _TAG.sub("", answer.partition("\n")[0])[:_OPENING]
+        return not text or answer.startswith("<") or is_like(opening, text) or is_like(text, opening)
+
+    def is_well_formed(self, answer: str, labels: tuple[str, ...]) -> bool:
+        return _DOCUMENT.fullmatch(answer) is not None

@@ -1,0 +1,101 @@
+"""Finding the JSON in a reply, however broken.
+
+json-repair mends one object at a time. Given a whole reply, it would complete a value that was cut, drop a
+repeated key, and turn `7.50` into `7.5`.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+
+class Members(list[tuple[str, Any]]):
+    """An object, in which a key may come twice. A value is text, None, a list or `Members`."""
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=Members, parse_int=str, parse_float=str, parse_constant=str)
+_STRING = r""""(?:[^"\\\n]|\\.)*+"|(?<!\w)'(?:[^'\\\n]|\\.|(?<=\w)'(?!\s*+[,:}\]]))*+'"""
+_ENDED = r"(?=\s*+[,}\]])"
+_TOKEN = re.compile(
+    rf"(?P<key>{_STRING}|[^\W\d][\w.-]*+)\s*+:|(?P<value>{_STRING}|-?\d++(?:\.\d++)?{_ENDED})"
+    rf"|(?P<null>(?:null|None|true|false){_ENDED})|(?P<open>[\[{{])|(?P<close>[\]}}])|\w[\w.-]*+|\\.|[^\s,]"
+)
+# Members may come without their braces.
+_START = re.compile(r"""[\[{](?=\s*+(?:[\[\]{}"'“/]|[\w.-]++\s*+:))|(?="[^"\n]{1,80}"\s*+:\s*+["\[\d])""")
+_LONGEST_REPAIR = 400  # characters: the library's time grows faster than its input
+
+
+def documents_in(answer: str, truncated: bool) -> Iterator[tuple[object, bool]]:
+    """Each with whether it is cut. Of one that is, only the whole values are given."""
+    if "\\u" not in answer:  # `json` would let half a surrogate pair through
+        with suppress(ValueError, RecursionError):
+            if isinstance(document := _DECODER.decode(answer), list):
+                yield document, False
+                return
+    ends_whole = not truncated and answer.rstrip().endswith(("}", "]"))
+    cut_line = len(answer) if ends_whole else answer.rstrip().rfind("\n")
+    reached = 0
+    while start := _START.search(answer, reached):
+        document, reached, is_cut = _document(answer, start.start(), cut_line)
+        yield document, is_cut
+
+
+def _document(answer: str, start: int, cut_line: int) -> tuple[object, int, bool]:
+    """Commas count for nothing. A quote that stays open after `cut_line` is where the reply was cut."""
+    root: list[Any] = Members() if answer[start] == '"' else []
+    unclosed, key = [root], None
+    innermost, has_strays = None, False  # where the last object opened, if none has closed since
+    for token in _TOKEN.finditer(answer, start):
+        kind = token.lastgroup
+        if kind == "key":
+            key = _text(token["key"])
+        elif kind == "close":
+            closed = unclosed.pop()
+            if isinstance(closed, Members):
+                if has_strays and innermost is not None:
+                    closed[:] = _repaired(answer[innermost : token.end()]) or closed
+                innermost = None
+            if len(unclosed) <= (not isinstance(root, Members)):
+                return root, token.end(), False
+        elif kind:
+            value: Any = _text(token[0]) if kind == "value" else {"[": [], "{": Members()}.get(token[0])
+            if not isinstance(unclosed[-1], Members):
+                unclosed[-1].append(value if key is None else Members([(key, value)]))
+            elif key is not None or kind == "open":
+                unclosed[-1].append((key or "", value))
+            key = None
+            if kind == "open":
+                unclosed.append(value)
+            if token[0] == "{":
+                innermost, has_strays = token.start(), False
+        elif token[0] in "\"'" and token.start() > cut_line:
+            break
+        else:
+            has_strays = True
+    return root, len(answer), True
+
+
+def _repaired(source: str) -> Members | None:
+    """An object with bare values, curly quotes, quotes inside a string, or comments."""
+    import json_repair  # slow to import, and most runs never need it
+
+    if len(source) <= _LONGEST_REPAIR:
+        with suppress(ValueError, TypeError, RecursionError):
+            document = _DECODER.decode(orjson.dumps(json_repair.loads(source, skip_json_loads=True)).decode())
+            return document if isinstance(document, Members) else None
+    return None
+
+
+def _text(token: str) -> str:
+    if token[0] not in "\"'":
+        return token
+    if "\\" in token:
+        # A backslash that the model did not escape stands for itself.
+        with suppress(orjson.JSONDecodeError):
+            return str(orjson.loads('"' + token[1:-1] + '"'))
+        return token[1:-1].replace("\\'", "'")
+    return token[1:-1]

@@ -1,0 +1,48 @@
+"""A sentence for each mention, a line each: `Oslo is a city.`"""
+
+import re
+from collections.abc import Iterator
+
+from .labels import known_label
+from .lines import LineFormat, whole_lines
+
+_LONGEST_LABEL = 6  # words
+
+
+class Prose(LineFormat):
+    name = "prose"
+    instruction = 'Answer with one sentence a line, like "value is a label.", or None if there are none.'
+    before_value = ""
+    after_value = " is a LABEL."
+
+    def sides(self, label: str) -> tuple[str, str]:
+        return "", f" is {'an' if label[0] in 'aeiouAEIOU' else 'a'} {label}."
+
+    def lenient_line(self, known_label: str) -> str:
+        return r"(?P<value>.+) (?:is|are) (?:(?:an?|the) )?(?P<label>.+?)\.?"
+
+    def strict_line(self, label: str) -> str:
+        return rf"[^ \t].* is an? {label}\."
+
+    def run_on(self, any_label: str) -> str:
+        return rf"( is (?:an?|the) (?:{any_label}))(?:[,;.]? and |[,;] |(?: [^.]{{1,60}})?\. )"
+
+    def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
+        for line in whole_lines(answer, truncated):
+            is_strict = self.is_well_formed(line, labels)
+            for sentence in [line] if is_strict else self.broken(line, labels).split("\n"):
+                phrase, value = self.pair(sentence, labels) or ("", "")
+                # Any remark may hold an "is", so a loose sentence counts only if it names a label.
+                if label := phrase if is_strict else _label_opening(phrase, labels):
+                    yield label, value
+
+
+def _label_opening(phrase: str, labels: tuple[str, ...]) -> str | None:
+    """Of "city in Norway", and of "cities", it is `city`."""
+    words = phrase.split()[:_LONGEST_LABEL]
+    for count in range(len(words), 0, -1):
+        written = " ".join(words[:count]).rstrip(".")
+        for singular in (written, written.removesuffix("s"), re.sub("ies$", "y", written)):
+            if label := known_label(singular, labels):
+                return label
+    return None
