@@ -13,7 +13,7 @@ from .notes import notes_on
 from .results import Results
 from .selection import Selection
 from .tables import details, tradeoffs
-from .tables.dev import dev_tables
+from .tables.dev import dev_choices, dev_tables
 from .tables.formats import format_tables
 from .tables.grids import curves_table, effects_table, stability_table
 from .tables.summary import MOST_PAIRS, comparisons_table, scores_table, selection_table
@@ -79,9 +79,9 @@ class Findings:
             "comparisons": comparisons_table(self.comparisons, main, self.metric),
             **({"selection": selection_table(self.selections)} if self.selections else {}),
             **format_tables(self.cells, self.floors, self.comparisons, f1),
-            **dev_tables(cells, baselines, self._tallies, self.metric, self.seed),
+            **dev_tables(self._dev_choices, baselines, self.metric, self.complete),
             **{name: table for name, table in if_any.items() if len(table.frame)},
-            "details": details.details_table(everything),
+            "details": details.details_table(everything, f1),
             "costs": details.costs_table(everything),
             "errors": details.errors_table(everything),
             "signatures": details.signatures_table(everything),
@@ -95,3 +95,7 @@ class Findings:
         names += ["selection", "curves"]
         names += ["effects"] * any(verdict.topic == "effects" for verdict in self._verdicts)
         return [self.tables[name] for name in names if name in self.tables]
+
+    @cached_property
+    def _dev_choices(self) -> pl.DataFrame:
+        return dev_choices(self.cells.filter("main"), self._tallies, self.metric, self.seed)

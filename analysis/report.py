@@ -28,7 +28,7 @@ class Report(Findings):
 
     def write_html(self, path: str | Path) -> None:
         """Write one page that works offline."""
-        # matplotlib and jinja2 are slow to import.
+        # jinja2 is slow to import.
         from .page.write import write_page
 
         write_page(self, Path(path))

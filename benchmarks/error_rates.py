@@ -67,19 +67,19 @@ def coverage(grid, sentences, seeds, resamples=RESAMPLES):
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--seeds", default=1000)
-@click.option("--resamples", default=1000)
+@click.option("--resamples", default=500)
 def main(seeds, resamples):
-    losses = (0, TOLERANCE, 2, 4)
+    losses = (0, TOLERANCE, 4)
     click.echo(f"| Correlation | Error | {' | '.join(f'Loss of {loss}' for loss in losses)} |")
     click.echo(f"|---|{'---:|' * (len(losses) + 1)}")
     for correlation in (0.9, 0.8, 0.5):
         rates = (f"{alarm_rate(loss, correlation, seeds, resamples):.1%}" for loss in losses)
         a, b = (each["micro"] for each in estimate(tallies([0, 4], 700, correlation, 0), ["micro"], 0))
         click.echo(f"| {correlation} | {(a - b).draws.std():.1f} | {' | '.join(rates)} |")
-    click.echo("\n| Grid | Sentences | Each `ci` | All `simultaneous_ci` |\n|---|---:|---:|---:|")
-    for (name, grid), sentences in product(GRIDS.items(), (100, 700)):
-        alone, together = coverage(grid, sentences, seeds, resamples)
-        click.echo(f"| {name} | {sentences} | {alone:.1%} | {together:.1%} |")
+    click.echo("\n| Grid | Each `ci` | All `simultaneous_ci` |\n|---|---:|---:|")
+    for name, grid in GRIDS.items():
+        alone, together = coverage(grid, 200, seeds, resamples)
+        click.echo(f"| {name} | {alone:.1%} | {together:.1%} |")
 
 
 if __name__ == "__main__":

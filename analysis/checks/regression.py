@@ -19,7 +19,8 @@ from .pairing import candidates, paired_cells
 
 Outcome = Literal["worse", "not worse", "too few"]
 
-FALSE_ALARMS = 0.05
+FALSE_ALARMS = 0.04
+"""The percentile bootstrap errs a little more often than it says, and the promise is 5%."""
 POWER = 0.8
 LARGEST_UNSEEN_LOSS = 5
 """With so few sentences that a loss of this many F1 could well pass, the check cannot tell."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from statistics import mean
 from typing import Any
 
@@ -29,12 +29,15 @@ EFFECTS = pl.Schema(
 Pairs = list[tuple[Point, Point]]
 
 
-def contexts(points: Sequence[Point], axis: str) -> list[dict[str, Point]]:
-    """The sets of recipes that differ in nothing but the axis, each by its value there."""
-    found: dict[object, dict[str, Point]] = defaultdict(dict)
+def contexts(points: Sequence[Point], axis: str) -> list[dict[str, list[Point]]]:
+    """The sets of recipes that differ in nothing but the axis, by their value there.
+
+    Only guided decoding can have several recipes for one value: one for each guide.
+    """
+    found: dict[object, dict[str, list[Point]]] = defaultdict(dict)
     for point in points:
         if (value := settings_of(point.row).get(axis)) is not None:
-            found[held_equal(point.row, axis)].setdefault(value, point)
+            found[held_equal(point.row, axis)].setdefault(value, []).append(point)
     return [context for context in found.values() if len(context) > 1]
 
 
@@ -65,7 +68,7 @@ def effect_rows(points: Sequence[Point], metric: Metric) -> list[Row]:
     for axis in dict.fromkeys(name for point in points for name in settings_of(point.row)):
         for context in contexts(points, axis):
             for a, b in combinations(sorted(context), 2):
-                contrasts[axis, a, b].append((context[a], context[b]))
+                contrasts[axis, a, b] += product(context[a], context[b])
     variances = [point.deviation**2 for point in points if point.deviation is not None]
     rows: list[dict[str, Any]] = []
     effects = []

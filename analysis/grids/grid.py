@@ -91,7 +91,7 @@ def _stays_best(rows: Sequence[Row]) -> list[str]:
         return []
     best, lost = rows[0]["best_overall"], [row for row in rows if row["lead"] < 0]
     if not lost:
-        return [f"{best} is the best format in all {len(rows)} settings"]
+        return [f"{best} is the best format in each of {len(rows)} settings"]
     beaten = sum(row["significant"] for row in lost) or "none"
     return [
         f"{best} is the best format in {len(rows) - len(lost)} of {len(rows)} settings, "

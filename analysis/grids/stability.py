@@ -26,7 +26,7 @@ STABILITY = pl.Schema(
 
 def stability_rows(points: Sequence[Point], metric: Metric) -> list[Row]:
     """Rows of STABILITY: in each setting, the lead of the format that is best overall over its best rival."""
-    every = contexts(points, "format")
+    every = [{name: own[0] for name, own in context.items()} for context in contexts(points, "format")]
     # Means over different formats could not be compared.
     commonest = Counter(frozenset(context) for context in every).most_common(1)
     full = [context for context in every if context.keys() >= commonest[0][0]]

@@ -23,7 +23,7 @@ def suspect_gold_table(suspects: pl.DataFrame) -> Table:
     return Table("Likely errors in the gold", frame, note, sections=("corpus",))
 
 
-def details_table(cells: pl.DataFrame) -> Table:
+def details_table(cells: pl.DataFrame, f1: str) -> Table:
     recalls = {
         "seen_value_recall": "seen recall",
         "new_value_recall": "new recall",
@@ -34,12 +34,14 @@ def details_table(cells: pl.DataFrame) -> Table:
         "precision",
         "recall",
         *_if_known(cells, recalls),
+        pl.col(f"cleaned_{f1}").alias("cleaned F1"),
         pl.col("in_train").alias("in train"),
         pl.col("unseen_micro_f1").alias("unseen F1"),
     )
     note = (
         "Seen, new: gold values that the training data labels, or does not. "
         "Nested: spans that overlap another. "
+        "Cleaned: without unknown labels and values not in the sentence. "
         "In train: sentences that also occur in the pool of examples. Unseen F1: micro F1 without them."
     )
     return Table("Precision and recall", frame, note, decimals=1, sections=SECTIONS)
@@ -75,12 +77,12 @@ def signatures_table(cells: pl.DataFrame) -> Table:
     return Table("Signatures", frame, "The settings behind each score.", sections=SECTIONS)
 
 
+def where() -> list[pl.Expr]:
+    return [pl.format("{} {}", "data", "split").alias("corpus"), pl.col("model").fill_null(NO_MODEL)]
+
+
 def identity() -> list[pl.Expr]:
-    return [
-        pl.format("{} {}", "data", "split").alias("corpus"),
-        pl.col("model").fill_null(NO_MODEL),
-        marked_incomplete(pl.col("name")).alias("recipe"),
-    ]
+    return [*where(), marked_incomplete(pl.col("name")).alias("recipe")]
 
 
 def _if_known(cells: pl.DataFrame, headings: dict[str, str]) -> list[pl.Expr]:

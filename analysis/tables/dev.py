@@ -21,6 +21,7 @@ class Choice:
     data: str
     dev: Sequence[Tally]
     test_f1: Floats
+    names: Sequence[str] = ()
 
 
 def choices(cells: pl.DataFrame, tallies: Mapping[str, Tally], metric: Metric) -> Iterator[Choice]:
@@ -30,37 +31,46 @@ def choices(cells: pl.DataFrame, tallies: Mapping[str, Tally], metric: Metric) -
     for (data, model), recipes in both.group_by("data", "model", maintain_order=True):
         dev, test = (on_shared([tallies[name] for name in recipes[column]]) for column in ("id", "id_test"))
         if len(recipes) > 1 and len(dev[0]) and len(test[0]):
-            yield Choice(model, data, dev, f1(test, metric))
+            yield Choice(model, data, dev, f1(test, metric), recipes["name"].to_list())
+
+
+def dev_choices(cells: pl.DataFrame, tallies: Mapping[str, Tally], metric: Metric, seed: int) -> pl.DataFrame:
+    """For each corpus and model: the recipes that are best on dev and on test, and each way's test F1."""
+    return pl.DataFrame(
+        {"corpus": choice.data, "model": choice.model}
+        | {
+            "chosen": choice.names[f1(choice.dev, metric).argmax()],
+            "best": choice.names[choice.test_f1.argmax()],
+        }
+        | {"oracle": choice.test_f1.max(), "random": choice.test_f1.mean()}
+        | max_on_dev(choice, metric, seed)
+        for choice in choices(cells, tallies, metric)
+    )
 
 
 def dev_tables(
-    cells: pl.DataFrame, floors: pl.DataFrame, tallies: Mapping[str, Tally], metric: Metric, seed: int
+    frame: pl.DataFrame, baselines: pl.DataFrame, metric: Metric, complete: bool
 ) -> dict[str, Table]:
-    rows = [
-        {"corpus": choice.data, "oracle": choice.test_f1.max(), "random": choice.test_f1.mean()}
-        | max_on_dev(choice, metric, seed)
-        for choice in choices(cells, tallies, metric)
-    ]
-    if not rows:
+    """From `dev_choices`."""
+    if frame.is_empty():
         return {}
-    frame = pl.DataFrame(rows)
-    best_floor = (
-        floors.filter("complete", split="test").group_by(corpus="data").agg(floor=pl.max(f"{metric}_f1"))
+    best_baseline = (
+        baselines.filter("complete", split="test").group_by(corpus="data").agg(floor=pl.max(f"{metric}_f1"))
     )
     strategies = frame.group_by("corpus", maintain_order=True).agg(
         pl.len().alias("models"),
         pl.mean("oracle", "random"),
         *(pl.mean(share).alias(f"Max-on-Dev {share}") for share in ("100%", "20%")),
     )
-    if len(best_floor):
-        strategies = strategies.join(best_floor, on="corpus", how="left", maintain_order="left")
+    if len(best_baseline):
+        strategies = strategies.join(best_baseline, on="corpus", how="left", maintain_order="left")
     gaps = frame.group_by("corpus", maintain_order=True).agg(
-        (pl.col("oracle") - pl.col(f"{share}%")).mean().alias(f"{share}%") for share in PERCENTAGES
+        (pl.col("oracle") - pl.col(f"{share}%")).mean().round(9).alias(f"{share}%") for share in PERCENTAGES
     )
     if len(gaps) > 1:
         gaps = pl.concat([gaps, gaps.mean().with_columns(corpus=pl.lit("all corpora"))])
     note = f"Means over models and {SLICES} seeded slices of the dev sentences that were scored."
-    if not cells["complete"].all():
+    if not complete:
         note += " Incomplete cells are left out."
     return {
         "strategies": Table("Test F1 by way of choosing the recipe", strategies, note),

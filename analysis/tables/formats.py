@@ -94,7 +94,7 @@ def _with_setting(cells: pl.DataFrame) -> pl.DataFrame:
         ", ".join(
             [row["split"], row["decoding"]]
             + [f"{name}={value}" for name, value in settings_of(row).items() if name in varied]
-            + [f"draw {(row['repeat'] or 0) + 1}"] * repeated
+            + [f"repeat={row['repeat'] or 0}"] * repeated
         )
         for row in rows
     ]

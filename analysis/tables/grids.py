@@ -2,17 +2,16 @@
 
 import polars as pl
 
-from .summary import interval_text, place, sectioned, yes_or_no
+from .details import SECTIONS, where
+from .summary import interval_text, yes_or_no
 from .table import Table
-
-_LEFT_OUT = " Cells that are incomplete are left out."
 
 
 def curves_table(curves: pl.DataFrame, complete: bool) -> Table:
     sized = curves["train_size"].n_unique() > 1
     frame = curves.select(
-        place(pl.lit(None, pl.String)),
-        pl.concat_str("model", "name", separator=" ", ignore_nulls=True).alias("system"),
+        *where(),
+        pl.col("name").alias("recipe"),
         *[pl.col("train_sentences").alias("train")] * sized,
         "draws",
         pl.col("f1").alias("F1"),
@@ -22,8 +21,7 @@ def curves_table(curves: pl.DataFrame, complete: bool) -> Table:
     note = (
         "F1: the mean over draws. The interval covers the choice of scored sentences, and SD that of a draw."
     )
-    note += _LEFT_OUT * (not complete)
-    return sectioned("Learning curve" if sized else "Spread over draws", frame, note)
+    return _table("Learning curve" if sized else "Spread over draws", frame, note, complete)
 
 
 def effects_table(effects: pl.DataFrame, complete: bool) -> Table:
@@ -33,7 +31,7 @@ def effects_table(effects: pl.DataFrame, complete: bool) -> Table:
         pl.format("{} of {}", "draws_agreeing", "draws").alias("draws"),
     ]
     frame = largest.select(
-        place("model"),
+        *where(),
         *("axis", "better", "worse", "effect"),
         interval_text("simultaneous_ci").alias("95% CI"),
         yes_or_no("significant"),
@@ -45,12 +43,12 @@ def effects_table(effects: pl.DataFrame, complete: bool) -> Table:
     )
     if "draws" in frame.columns:
         note += " Redraw SD: how much a recipe's F1 varies between draws. Draws: those that agree."
-    return sectioned("Which setting matters", frame, note + _LEFT_OUT * (not complete))
+    return _table("Which setting matters", frame, note, complete)
 
 
 def stability_table(stability: pl.DataFrame, complete: bool) -> Table:
     frame = stability.select(
-        place("model"),
+        *where(),
         "setting",
         pl.col("best_here").alias("best here"),
         pl.format("{} - {}", "best_overall", "rival").alias("pair"),
@@ -61,4 +59,9 @@ def stability_table(stability: pl.DataFrame, complete: bool) -> Table:
     note = (
         "The format that is best overall, minus its best rival in each setting. The intervals hold together."
     )
-    return sectioned("Best format by setting", frame, note + _LEFT_OUT * (not complete))
+    return _table("Best format by setting", frame, note, complete)
+
+
+def _table(title: str, frame: pl.DataFrame, note: str, complete: bool) -> Table:
+    note += " Cells that are incomplete are left out." * (not complete)
+    return Table(title, frame, note, decimals=1, sections=SECTIONS)

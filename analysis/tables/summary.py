@@ -105,7 +105,7 @@ def scores_table(
     asked = pl.when(pl.col("model").is_not_null())
     scores = {name: pl.col(f"{name}_f1") for name in (metric, "micro", "macro", "sentence")}
     frame = rows.select(
-        place("owner"),
+        _place("owner"),
         marked_incomplete(pl.col("name")).alias("recipe"),
         pl.col("sentences").alias("n"),
         scores.pop(metric).alias(metric),
@@ -126,7 +126,7 @@ def scores_table(
         frame = frame.drop("valid%", "cut%")
     note += " Only the first draw of the largest sample of train is shown." * has_other_draws
     note += "".join(f" {about}" for system, about in _BASELINES.items() if system in baselines["system"])
-    return sectioned("Scores", frame, note)
+    return _sectioned("Scores", frame, note)
 
 
 def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Metric) -> Table:
@@ -141,7 +141,7 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
         return pl.when(kind="model").then(in_full).otherwise(f"name_{side}").alias(side)
 
     frame = shown.sort("data", "split", "model", "kind", nulls_last=True, maintain_order=True).select(
-        place(pl.when(kind="model").then(pl.lit("Best recipes")).otherwise("model")),
+        _place(pl.when(kind="model").then(pl.lit("Best recipes")).otherwise("model")),
         name("a"),
         name("b"),
         pl.col("sentences").alias("n"),
@@ -154,7 +154,7 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
     note += significance_note(frame["significant"])
     if len(shown) < len(comparisons):
         note += " The JSON and the exports have the other pairs."
-    return sectioned(f"Differences in {METRIC_NAMES[metric]}", frame, note)
+    return _sectioned(f"Differences in {METRIC_NAMES[metric]}", frame, note)
 
 
 def selection_table(selections: Sequence[Selection]) -> Table:
@@ -176,16 +176,16 @@ def selection_table(selections: Sequence[Selection]) -> Table:
         for candidate in each.candidates
     ]
     note = "Best%: the chance of being best. Loss: the F1 that choosing it is expected to lose."
-    return sectioned("Selection", pl.DataFrame(rows, infer_schema_length=None), note)
+    return _sectioned("Selection", pl.DataFrame(rows, infer_schema_length=None), note)
 
 
-def place(model: str | pl.Expr) -> pl.Expr:
-    """The column that `sectioned` goes by."""
+def _place(model: str | pl.Expr) -> pl.Expr:
+    """The column that `_sectioned` goes by."""
     opening = pl.format("{} on", model).fill_null("On")
     return pl.format("{} {} {}", opening, "data", "split").alias(_SECTION)
 
 
-def sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:
+def _sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:
     if frame[_SECTION].n_unique() > 1:
         return Table(title, frame, note, decimals=1, sections=(_SECTION,))
     return Table(": ".join([title, *frame[_SECTION].unique()]), frame.drop(_SECTION), note, decimals=1)

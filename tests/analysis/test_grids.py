@@ -70,7 +70,7 @@ def test_each_effect_holds_the_others_equal_and_stands_beside_redrawing(hundred)
         "with the rest held equal, F1 changes with shots by 30.0 (10 over 0) "
         "and format by 10.0 (kv over json); "
         "no significant effect of template; another draw moves a score by 2.0 (SD); "
-        "kv is the best format in all 4 settings."
+        "kv is the best format in each of 4 settings."
     )
 
 

@@ -1,0 +1,48 @@
+// The address after # is the page's only state. Controls write it, and every section is drawn from it.
+
+const report = JSON.parse(document.getElementById("data").textContent);
+const F1 = `${report.metric}_f1`;
+const everyCell = report.splits.flatMap((split) => split.cells);
+const cellById = new Map(everyCell.map((cell) => [cell.id, cell]));
+const allModels = new Set(everyCell.map((cell) => cell.model).filter(Boolean));
+const state = () => new URLSearchParams(location.hash.slice(1));
+
+function addressWith(changes) {
+  const next = state();
+  for (const [name, values] of Object.entries(changes)) {
+    next.delete(name);
+    for (const value of [values].flat().filter(Boolean)) next.append(name, value);
+  }
+  return `#${next}`;
+}
+
+// Back undoes a step, so small changes such as a typed letter replace the last one.
+function update(changes, { step = false } = {}) {
+  history[step ? "pushState" : "replaceState"](null, "", addressWith(changes));
+  dispatchEvent(new Event("statechange"));
+}
+
+// What the corpus and model menus leave. A name that this report lacks counts as All.
+function currentView() {
+  const params = state();
+  const corpus = report.splits.find((split) => split.data === params.get("corpus"))?.data ?? "";
+  const model = allModels.has(params.get("model")) ? params.get("model") : "";
+  const hasModel = (thing) => !model || !thing.model || thing.model === model;
+  const splits = report.splits
+    .filter((split) => !corpus || split.data === corpus)
+    .filter((split) => !model || split.cells.some((cell) => cell.model === model))
+    .map((split) => {
+      const cells = split.cells.filter(hasModel);
+      const fits = (cell) =>
+        !model || !cell.under.length || cell.under.some((id) => hasModel(cellById.get(id)));
+      const ranked = cells.filter(fits).sort((a, b) => (b[F1] ?? -1) - (a[F1] ?? -1));
+      const name = `${split.data} ${split.split}`;
+      return { ...split, name, all: split.cells, cells: ranked, main: ranked.filter((cell) => cell.main) };
+    });
+  return { params, corpus, model, hasModel, splits };
+}
+
+// It is the same on every corpus, so a choice of cells outlives a change of corpus.
+const keyOf = (cell) => (cell.model && allModels.size > 1 ? `${cell.model}: ${cell.name}` : cell.name);
+const shownName = (cell) => (cell.model === state().get("model") ? cell.name : keyOf(cell));
+const fullName = (cell) => shownName(cell) + (cell.complete ? "" : " (incomplete)");
