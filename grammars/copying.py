@@ -18,6 +18,7 @@ class CopyFormat(Format):
     """A reply is the sentence's words, each as `mark` writes it, with a `joint` between each two."""
 
     nests = False
+    copies_the_sentence = True
     before_value = after_value = ""
     empty = "None"
     """Only for a sentence without words. Any other is written out, even if it has no spans."""
@@ -104,5 +105,6 @@ def _outermost(text: str, spans: Spans) -> Spans:
 
 def _words_cut_at(text: str, spans: Spans) -> list[tuple[int, int]]:
     """A span may start or end inside a word."""
-    edges = {edge for span in (*word_offsets(text), *spans) for edge in (span[0], span[1])}
+    stretches = [*word_offsets(text), *((start, end) for start, end, _ in spans)]
+    edges = {edge for stretch in stretches for edge in stretch}
     return [(start, end) for start, end in pairwise(sorted(edges)) if not text[start].isspace()]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, Literal
 
 from .control_tokens import restored
@@ -28,11 +29,13 @@ class Format(ABC):
     """Whether each label is asked for in a request of its own."""
     nests = True
     """Whether a reply can hold spans that overlap."""
+    copies_the_sentence = False
+    """Whether a reply shows where each value stands."""
     decodings: tuple[str, ...] = ("free", "grammar", "grounded", "guided")
     schema_variant: "Format | None" = None
     """What is asked in its place where a server takes only a JSON schema. That format has a `schema`."""
-    source_digest = ""
-    """Of the user's file that defines it, if one does."""
+    file: Path | None = None
+    """The user's file that defines it, if one does."""
     empty: str
     value_like_empty = ""
     """The reply for a lone value that would otherwise read as `empty`, in a format where one can."""
@@ -114,6 +117,8 @@ class Format(ABC):
     ) -> Literal["reasoning", "unreadable"] | None:
         """None if the reply gives an answer, which may be that the sentence has nothing to find."""
         labels = tuple(labels)
+        if reply == self.empty and not truncated:
+            return None
         if any(place for _, place in self.read(reply, sentence, labels, truncated=truncated)):
             return None
         answer = self._answer(reply, labels, sentence.text, truncated)

@@ -14,7 +14,7 @@ from .registry import FORMATS, reply_format
 
 _NAME = re.compile(r"\w[\w.-]*(?<!\.py)")
 _TEXT, _SPANS = "fly from New York to Oslo", [(9, 17, "city"), (21, 25, "city")]
-_loaded: dict[Path, tuple[str, list[str]]] = {}
+_loaded: dict[Path, tuple[bytes, list[str]]] = {}
 
 
 class FormatError(ValueError):
@@ -27,35 +27,45 @@ def load_formats(path: str | Path) -> list[str]:
     try:
         source = file.read_bytes()
     except OSError as error:
-        raise FormatError(f"{path}: {error.strerror}.") from None
-    digest = hashlib.sha256(source).hexdigest()
-    last_digest, last_names = _loaded.get(file, ("", []))
-    if digest == last_digest and all(name in FORMATS for name in last_names):
+        raise FormatError(f"Cannot read {path}: {error.strerror}.") from None
+    last_source, last_names = _loaded.get(file, (None, []))
+    if source == last_source and all(name in FORMATS and FORMATS[name].file == file for name in last_names):
         return last_names
     try:
-        formats = [kind() for kind in _defined(file, source, digest)]
-        problems = [problem for format in formats if (problem := _problem(format, last_names))]
+        formats = [kind() for kind in _defined(file, source)]
+        problems = [problem for format in formats if (problem := _problem(format, file))]
     except Exception as error:
-        raise FormatError(f"{path}{_line(error, file)}: {type(error).__name__}: {_reason(error)}") from error
+        raise FormatError(failure_in(file, error)) from error
     names = [format.name for format in formats]
+    if not names:
+        problems.append("it defines no subclass of Format with a `name`")
     if len(set(names)) < len(names):
         problems.append("two of its formats have one name")
-    if problems or not formats:
-        raise FormatError(f"{path}: {(problems or ['it defines no subclass of Format with a `name`'])[0]}.")
-    for name in last_names:
-        FORMATS.pop(name, None)
+    if problems:
+        raise FormatError(f"{path}: {problems[0]}.")
     for format in formats:
-        format.source_digest = digest
+        format.file = file
         FORMATS[format.name] = format
-    _loaded[file] = digest, names
+    _loaded[file] = source, names
     return names
 
 
-def _defined(file: Path, source: bytes, digest: str) -> list[type[Format]]:
-    module = ModuleType(f"slotbench_format_{digest[:12]}")
+def failure_in(file: Path, error: Exception) -> str:
+    """What a user's code raised, and on which of its lines."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(file)]
+    reason = str(error)
+    if isinstance(error, SyntaxError) and error.filename == str(file):
+        lines, reason = [error.lineno], error.msg
+    where = f", line {lines[-1]}" if lines and lines[-1] else ""
+    return f"{file}{where}: {type(error).__name__}: {reason}"
+
+
+def _defined(file: Path, source: bytes) -> list[type[Format]]:
+    module = ModuleType(f"slotbench_format_{hashlib.sha256(source).hexdigest()[:12]}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # where dataclasses look for it
-    exec(compile(source, file, "exec"), vars(module))
+    exec(compile(source, str(file), "exec"), vars(module))
     kinds = dict.fromkeys(filter(inspect.isclass, vars(module).values()))
     return [
         kind
@@ -64,20 +74,18 @@ def _defined(file: Path, source: bytes, digest: str) -> list[type[Format]]:
     ]
 
 
-def _problem(format: Format, replaced: list[str]) -> str | None:
+def _problem(format: Format, file: Path) -> str | None:
     """A format that cannot read its own replies would score 0, and look like a finding."""
     if not _NAME.fullmatch(format.name):
         return f"the name {format.name!r} may hold only letters, digits, `_`, `-` and `.`"
-    if reply_format(format.name) and format.name not in replaced:
+    if (namesake := reply_format(format.name)) and namesake.file != file:
         return f"there is already a format named {format.name}"
     if not format.instruction:
         return f"{format.name} has no instruction"
     for spans in (_SPANS, []):
         reply = format.write(_TEXT, spans)
-        read = [
-            (*place, label) if place else value
-            for (label, value), place in format.read(reply, Placer(_TEXT), ["city"])
-        ]
+        placed = format.read(reply, Placer(_TEXT), ["city"])
+        read = [(*place, label) if place else value for (label, value), place in placed]
         if read != spans:
             return (
                 f"{format.name} writes {reply!r} for the spans {spans} of {_TEXT!r}, but reads it as {read}"
@@ -85,14 +93,3 @@ def _problem(format: Format, replaced: list[str]) -> str | None:
         if not format.is_valid(reply, ["city"]):
             return f"{format.name} finds its own reply {reply!r} invalid"
     return None
-
-
-def _line(error: Exception, file: Path) -> str:
-    if isinstance(error, SyntaxError) and error.lineno:
-        return f", line {error.lineno}"
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-    return f", line {frames[-1].lineno}" if frames else ""
-
-
-def _reason(error: Exception) -> str:
-    return error.msg if isinstance(error, SyntaxError) else str(error)

@@ -31,7 +31,9 @@ _OUTPUT_BY_SUFFIX = {
 @labels_flag
 @click.option("--model", metavar="NAME", help="[default: the run's, or the one that is served]")
 @adding(SERVER_FLAGS)
-@click.option("--format", metavar="NAME", help="The format to ask in, in place of the recipe's.")
+@click.option(
+    "--format", "--formats", metavar="NAME|FILE.py", help="The format to ask in, in place of the recipe's."
+)
 @click.option("--decoding", metavar="NAME", help="In place of the recipe's.")
 @click.option("--max-tokens", type=int, metavar="N", help="In place of the recipe's.")
 @click.option("--split-over", type=int, metavar="N", help="Cut longer texts into sentences.  [default: 300]")
@@ -79,6 +81,7 @@ def extract(source: Path | None, no_cache: bool, **flags: Any) -> None:
 def _extractor(flags: dict[str, Any]) -> "Extractor":
     from ...server.tuning.record import RECORD_NAME
     from ..backends.model import Model
+    from ..config.formats import format_names
     from ..config.recipe import PRESETS, Recipe
     from ..corpora import load_corpus
     from ..extraction.extractor import Extractor
@@ -89,6 +92,7 @@ def _extractor(flags: dict[str, Any]) -> "Extractor":
     if run:
         return Extractor.from_run(run, model=model, data=data, cell=flags["cell"])
     if recipe:
+        format_names(filter(None, [flags["format"]]))  # the recipe may name a format of that file
         extractor = Extractor.load(recipe)
     elif data:
         extractor = Extractor(recipe=Recipe(**PRESETS["best"]))
@@ -107,12 +111,15 @@ def _extractor(flags: dict[str, Any]) -> "Extractor":
 
 def _with_changes(extractor: "Extractor", changes: dict[str, Any]) -> "Extractor":
     from ..backends.model import Traffic
+    from ..config.formats import one_format
     from ..config.labels import read_labels
 
     def only(*names: str) -> dict[str, Any]:
         return {name: changes[name] for name in names if name in changes}
 
     asking = only("format", "decoding", "max_tokens")
+    if "format" in asking:
+        asking["format"] = one_format(asking["format"], extractor.recipe.format)
     if "labels" in changes:
         asking["descriptions"] = read_labels(changes["labels"])
     return replace(

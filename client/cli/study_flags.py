@@ -88,7 +88,11 @@ study_flags = adding(
         click.option(
             "--folds", type=int, metavar="K", help="Cross-validate, for a corpus too small to split."
         ),
-        list_flag("--formats", help="json, kv, xml, value-first, template.  [default: json,kv,xml]"),
+        list_flag(
+            "--formats",
+            help="json, kv, xml, value-first, json-records, prose, inline, bio, template, or your FILE.py."
+            "  [default: json,kv,xml]",
+        ),
         list_flag("--decoding", help="free, grammar, grounded, guided.  [default: free]"),
         list_flag("--retrieval", help="bm25, cover, random, fixed.  [default: bm25]"),
         list_flag("--guide", help="The tagger behind guided: counts, crf, encoder.  [default: counts]"),
@@ -170,6 +174,7 @@ study_flags = adding(
 
 def study_from(flags: dict[str, Any]) -> "Study":
     from ..config.files import load_recipe, load_study, read_text
+    from ..config.formats import format_names
     from ..config.labels import read_labels
     from ..config.study import Study
 
@@ -192,6 +197,8 @@ def study_from(flags: dict[str, Any]) -> "Study":
         ]
     if "wording" in changes:
         changes["wording"] = read_labels(changes["wording"])
+    if "formats" in changes:  # before the recipes, which may name one from a file
+        changes["formats"] = format_names(changes["formats"])
     if "recipes" in changes:
         changes["recipes"] = [load_recipe(path) for path in changes["recipes"]]
     changes["reading"] = overridden(study.reading, flags["reading"])

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from ...server import ServeError
 from ..corpora.parts import is_name
 from ..errors import InputError
+from .formats import format_names, is_format_file, one_format
 from .recipe import Recipe
 from .study import Study, as_tuple
 from .tuning import Tuning
@@ -44,7 +45,7 @@ def read_table(path: Path, *, limit: int = _LARGEST_FILE) -> dict[str, Any]:
 def load_study(path: str | Path) -> Study:
     """A TOML file whose keys are the fields of `Study`. Paths in it start from its own folder."""
     path = Path(path)
-    return validated(Study, _tidied(read_table(path), path), path)
+    return validated(Study, _with_own_formats(_tidied(read_table(path), path), path), path)
 
 
 def load_tunings(path: str | Path) -> list[Tuning]:
@@ -94,6 +95,20 @@ def _tidied(table: dict[str, Any], path: Path) -> dict[str, Any]:
     if isinstance(data := table.get("data"), list):
         table["data"] = [_beside(path, source) for source in data]
     return table
+
+
+def _with_own_formats(study: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Their files are run first, since a recipe may name one of their formats."""
+
+    def located(file: str) -> str:
+        return str(path.parent / Path(file).expanduser())
+
+    if isinstance(formats := study.get("formats"), list):
+        study["formats"] = format_names(located(each) if is_format_file(each) else each for each in formats)
+    for recipe in as_tuple(study.get("recipes", ())):
+        if isinstance(recipe, dict) and is_format_file(recipe.get("format")):
+            recipe["format"] = one_format(located(recipe["format"]))
+    return study
 
 
 def _beside(study: Path, source: object) -> object:

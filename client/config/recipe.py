@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
-from ...grammars import FORMATS
+from ...grammars import FORMATS, Format
 from ...grammars.template import QUESTION
 from ..backends.messages import Sampling
 from ..digest import short_id
@@ -67,10 +67,18 @@ class Recipe:
     name: str | None = field(default=None, compare=False)
     template_name: str | None = field(default=None, compare=False)
     """What tables call the recipe and its template. Neither is part of the id."""
+    format_file: str | None = field(default=None, compare=False)
+    """The name of the user's file that defined the format. It is for messages, and is never opened."""
 
     def __post_init__(self) -> None:
+        if format := FORMATS.get(self.format):
+            object.__setattr__(self, "format_file", format.file.name if format.file else None)
+        elif not self.format_file:
+            raise InputError(
+                f"Unknown format {self.format!r}. Choose from {', '.join(FORMATS)}, "
+                "or give the Python file of your own as --formats."
+            )
         for name, known in (
-            ("format", tuple(FORMATS)),
             ("decoding", DECODINGS),
             ("retrieval", RETRIEVALS),
             ("shot_order", SHOT_ORDERS),
@@ -80,7 +88,7 @@ class Recipe:
         check_at_least(self, shots=0, max_tokens=1, temperature=0, retrieval_seed=0, per_label=1)
         check_at_least(self, train_size=1, repeat=0, sample=0, votes=1, guide_threshold=0.001)
         check_question(self.question)
-        if self.decoding not in (possible := FORMATS[self.format].decodings):
+        if format and self.decoding not in (possible := format.decodings):
             raise InputError(
                 f"The format {self.format} cannot be {self.decoding}. Use {', '.join(possible)}."
             )
@@ -112,7 +120,16 @@ class Recipe:
 
     @property
     def names(self) -> dict[str, str]:
-        return {each: name for each in ("name", "template_name") if (name := getattr(self, each))}
+        named = ("name", "template_name", "format_file")
+        return {each: name for each in named if (name := getattr(self, each))}
+
+    def loaded_format(self) -> Format:
+        if self.format not in FORMATS:
+            raise InputError(
+                f"The format {self.format} is defined in {self.format_file}, which runs only if named. "
+                "Give its path as --formats, or in Python to slotbench.grammars.load_formats."
+            )
+        return FORMATS[self.format]
 
     @property
     def asks_a_model(self) -> bool:

@@ -11,6 +11,7 @@ from ..backends.model import Model, Traffic
 from ..core import Corpus
 from ..corpora import ReadOptions, load_corpus
 from ..errors import InputError, check_at_least
+from .formats import format_names
 from .recipe import DRAWN_RETRIEVALS, PRESETS, Recipe
 
 PAPER_FORMATS = ("json", "kv", "xml")
@@ -47,7 +48,8 @@ class Study(Traffic):
 
     models: Sequence[str | Model] = ()
 
-    formats: Sequence[str] = ()
+    formats: Sequence[str | Path] = ()
+    """Names, or Python files that define formats of your own."""
     decoding: Sequence[str] = ()
     retrieval: Sequence[str] = ()
     """These three are crossed. One that is left empty takes the paper's protocol."""
@@ -101,6 +103,7 @@ class Study(Traffic):
             "baselines",
         ):
             object.__setattr__(self, name, as_tuple(getattr(self, name)))
+        object.__setattr__(self, "formats", format_names(self.formats))
         check_at_least(self, limit=1, seed=0, repeats=1, folds=2)
         if len(self.data) > 1 and (self.train or self.dev or self.test):
             raise InputError("--train, --dev and --test go with one corpus at most.")

@@ -11,6 +11,7 @@ from ..examples.target import Target
 from ..progress import Bar, progress_bar
 from ..runs.records import Cell
 from ..runs.store import Store
+from ..systems.answers import Answer
 from ..systems.system import System
 from .requester import Requester
 from .runner import Job, Runner
@@ -53,6 +54,8 @@ class Recording:
         answered, proven = set(), False
         for row, answers in self._store.answers(cell):
             answered.add(row)
+            if cell.recipe.format_file:  # its parser may have changed
+                self._add_answers(cell, row, answers, system_for(row))
             # Format 1 stored what a guide settled as a reply of no tokens.
             proven = proven or any(
                 each.replies[0].prompt_tokens != 0 and each.replies[0].outcome != "rejected"
@@ -89,12 +92,18 @@ class Recording:
             self.failure = job.failure
             return
         assert job.row is not None
-        self._store.add_answers(cell, job.row, job.answers)
+        self._add_answers(cell, job.row, job.answers, job.system)
         self._tokens[cell] += job.spent.tokens
         self._seconds[cell] += job.spent.seconds
         self._timed[cell] += not job.spent.reused
         if bar:
             (bar.advance if job.spent.requests or not cell.model else bar.skip)()
+
+    def _add_answers(self, cell: Cell, row: int, answers: Sequence[Answer], system: System) -> None:
+        if cell.recipe.format_file and system.reader:
+            text = self._target.sentences[row].text
+            answers = [system.reader.with_reading(answer, text) for answer in answers]
+        self._store.add_answers(cell, row, answers)
 
     def _add_times(self, systems: Mapping[Cell, set[System]], elapsed: float) -> None:
         """Cells ask the server side by side, so each gets the share of the time that its tokens took."""

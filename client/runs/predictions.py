@@ -11,13 +11,14 @@ import polars as pl
 
 from ... import grammars
 from ...analysis.results import MENTION, PREDICTIONS
+from ...grammars import reply_format
 from ...grammars.placing import Placer
 from ..backends.messages import Reply
 from ..digest import digest_bytes
 from ..examples.target import Target
 from ..systems import reading
 from ..systems.answers import Answer
-from ..systems.reading import ReplyReader, outcome_of, reply_format
+from ..systems.reading import ReplyReader, outcome_of
 from .folder import replacing
 from .records import Cell
 from .store import Store
@@ -52,10 +53,10 @@ def with_mentions(frame: pl.DataFrame, name: str, mentions: Iterable[FlatMention
 
 
 def _read(cell: Cell, stored: Stored, target: Target, placer: Callable[[str], Placer]) -> pl.DataFrame:
-    format = reply_format(cell.reply_format)
-    assert format
+    # A user's own format was read as its replies came, so every process gives the same scores.
+    format = None if cell.recipe.format_file else reply_format(cell.reply_format)
     repeated = target.pool.limited(cell.recipe).repeated_labels if cell.model else ()
-    reader = ReplyReader(cell.recipe, format, cell.labels, repeated)
+    reader = ReplyReader(cell.recipe, format, cell.labels, repeated) if format else None
     mentions: list[FlatMention] = []
     rows = []
     for row, answers in stored:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ...grammars import reply_format
 from ..config.recipe import Recipe
 from ..digest import short_id
 from ..errors import InputError
 from ..systems import kind_of
-from ..systems.reading import reply_format
 
 # Format 1 had no `system`, and told its two baselines apart by their decoding. Their ids stay.
 _FIRST_BASELINES = {"copy": "free", "counts": "guided"}
@@ -73,7 +73,7 @@ class Cell:
             [system] = [name for name, decoding in _FIRST_BASELINES.items() if decoding == recipe.decoding]
             recipe, baseline = replace(recipe, system=system, decoding=Recipe.decoding), True
         kind_of(recipe.system)
-        if reply_format(stored["reply_format"]) is None:
+        if not (recipe.format_file or reply_format(stored["reply_format"])):
             raise InputError(f"Unknown format {stored['reply_format']!r}.")
         where = stored["model"], stored["corpus"], stored["split"]
         asking = recipe, stored["reply_format"], tuple(stored["labels"]), tuple(stored["adaptations"])

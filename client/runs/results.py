@@ -11,13 +11,13 @@ import polars as pl
 
 from ...analysis import Results
 from ...analysis.results import CELLS, PREDICTIONS, SENTENCES
+from ...grammars import reply_format
 from ...grammars.mention import single_spaced
 from ...grammars.placing import Placer
 from ...grammars.words import folded
 from ..backends.usage import Prices
 from ..examples.target import Target, pool_split, sentences_of
 from ..systems import guide_of, is_trained, kind_of
-from ..systems.reading import reply_format
 from .naming import cell_names, model_names, settings_in_words, signature, unique
 from .notes import notes_on
 from .predictions import predictions_of, with_mentions
@@ -83,7 +83,7 @@ def _about(cell: Cell, target: Target, log: CellLog, model: ModelRecord | None) 
         "train_size": recipe.train_size,
         "repeat": recipe.repeat,
         "train_sentences": len(target.pool.limited(recipe).sentences),
-        "nests": format.nests and not guide_of(recipe) if model and format else kind_of(recipe.system).nests,
+        "nests": format and format.nests and not guide_of(recipe) if model else kind_of(recipe.system).nests,
         "sentences_per_second": log.timed_sentences / log.seconds if log.seconds else None,
         "training_seconds": log.training_seconds,
     }

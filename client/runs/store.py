@@ -112,8 +112,8 @@ class Store(ReplyCache):
 
     def add_answers(self, cell: Cell, row: int, answers: Sequence[Answer]) -> None:
         segments = [
-            (start, end, own, [(each.key.hex(), each.label) for each in exchanges], candidates, settled)
-            for start, end, own, exchanges, candidates, settled in answers
+            (start, end, own, [(each.key.hex(), each.label) for each in exchanges], *rest)
+            for start, end, own, exchanges, *rest in answers
         ]
         content = orjson.dumps(segments, default=tuple).decode()
         self._database.execute("REPLACE INTO answers VALUES (?, ?, ?)", (self._numbers[cell], row, content))
@@ -138,12 +138,12 @@ class Store(ReplyCache):
         return {(model, corpus): orjson.loads(record) for model, corpus, record in rows}
 
     def _answer(
-        self, start: int, end: int | None, own: Any, asked: Any, candidates: Any, settled: int | None
+        self, start: int, end: int | None, own: Any, asked: Any, candidates: Any, *rest: Any
     ) -> Answer:
         keys = ((bytes.fromhex(key), label) for key, label in asked)
         exchanges = [Exchange(key, label, self.replies(key)) for key, label in keys]
         predictions = own and [Prediction(*each) for each in own]
-        return Answer(start, end, predictions, exchanges, [Prediction(*each) for each in candidates], settled)
+        return Answer(start, end, predictions, exchanges, [Prediction(*each) for each in candidates], *rest)
 
 
 def _json(record: object) -> str:

@@ -26,6 +26,8 @@ class Answer(NamedTuple):
     exchanges: Sequence[Exchange] = ()
     candidates: Sequence[Prediction] = ()
     settled: int | None = None
+    notes: tuple[bool, bool, str | None, str | None] | None = None
+    """For `Outcome.note`. A user's own format stores these and its predictions beside its replies."""
 
 
 @dataclass(slots=True)
@@ -39,6 +41,11 @@ class Outcome:
     """The server's reason for refusing some of the text."""
     fault: str | None = None
     """Why a reply gave no answer."""
+
+    def note(self, valid: bool, truncated: bool, refusal: str | None, fault: str | None) -> None:
+        self.valid &= valid
+        self.truncated |= truncated
+        self.refusal, self.fault = refusal or self.refusal, self.fault or fault
 
     def add(self, predictions: Sequence[Prediction], shift: int) -> None:
         self.predictions += (

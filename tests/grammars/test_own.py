@@ -32,7 +32,7 @@ def test_a_file_is_run_again_only_when_it_changes(mine):
     assert FORMATS[load_formats(mine)[0]] is first
     mine.write_text(f"{CLASS}\nclass Terse(Assignments):\n    name = 'terse'\n    instruction = 'Go.'\n")
     assert load_formats(mine) == ["assignments", "terse"]
-    assert FORMATS["assignments"].source_digest != first.source_digest
+    assert FORMATS["assignments"] is not first
 
 
 @pytest.mark.parametrize(

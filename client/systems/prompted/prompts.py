@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from string import Template
 
-from ....grammars import Format
+from ....grammars import Format, defused
 from ....grammars.template import in_words
 from ...backends.messages import Message
 from ...config.recipe import Recipe
@@ -75,6 +75,7 @@ class Prompter:
         return self._user_turn(example.text, label), answer
 
     def _user_turn(self, text: str, label: str | None) -> Message:
+        text = defused(text)
         if label is not None:
             text = Template(self._recipe.question).substitute(text=text, label=self._wording[label])
         content = self._turn.substitute(self._fields, text=text) if self._turn else text
@@ -82,7 +83,8 @@ class Prompter:
 
     def _answer(self, sentence: Sentence, label: str | None) -> str:
         spans = [(span.start, span.end, span.label) for span in sentence.spans if label in (None, span.label)]
-        return self._format.write(sentence.text, spans)
+        answer = self._format.write(sentence.text, spans)
+        return answer if defused(sentence.text) == sentence.text else defused(answer)
 
 
 def label_wording(labels: Sequence[str], overrides: Mapping[str, str]) -> dict[str, str]:

@@ -30,7 +30,7 @@ def notation_for(recipe: Recipe, dialect: Dialect) -> Notation | None:
     """None if the recipe has no grammar, or none in a notation that this server takes."""
     possible = ["gbnf"] * (recipe.decoding != "free")
     if recipe.decoding == "grammar":
-        possible += ["regex", "schema"] if recipe.format == "json" else ["regex"]
+        possible += ["regex", "schema"] if recipe.loaded_format().schema_variant else ["regex"]
     return next((notation for notation in dialect.constraints if notation in possible), None)
 
 
@@ -40,7 +40,7 @@ async def obstacle(recipe: Recipe, backend: Backend) -> str | None:
         return None
     if (notation := notation_for(recipe, backend.bodies.model.dialect)) is None:
         return (
-            "the server is known to take only a JSON schema, which serves `json` with `grammar`"
-            " (if it is SGLang, vLLM or llama.cpp, give --dialect)"
+            "the server is known to take only a JSON schema, which serves `json` and `json-records`"
+            " with `grammar` (if it is SGLang, vLLM or llama.cpp, give --dialect)"
         )
     return await backend.obstacle(notation, recipe.sampling)

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from ....grammars import FORMATS, grounded_grammar, syntax_grammar
-from ....grammars.grounded import is_grounded
+from ....grammars import grounded_grammar, syntax_grammar
 from ....grammars.guided import guided_grammar
 from ....grammars.placing import Placer
 from ...backends.dialects import Fields
@@ -15,7 +14,7 @@ from ...core import Sentence
 from ...errors import InputError
 from ...examples.pool import Pool
 from ..identity import unless_released
-from ..reading import JSON_OBJECT, ReplyReader
+from ..reading import ReplyReader
 from ..system import Plan, Prompt, Segment, Setup, System
 from .prompts import Prompter
 from .suiting import notation_for
@@ -36,7 +35,8 @@ class Prompted(System):
         recipe, self._pool, self._bodies = setup.recipe, setup.pool, setup.bodies
         self.labels = allowed_labels(recipe, self._pool)
         self._notation = notation_for(recipe, self._bodies.model.dialect)
-        self.format = JSON_OBJECT if self._notation == "schema" else FORMATS[recipe.format]
+        format = recipe.loaded_format()
+        self.format = (self._notation == "schema" and format.schema_variant) or format
         self.reader = ReplyReader(
             recipe, self.format, self.labels, self._pool.limited(recipe).repeated_labels
         )
@@ -122,17 +122,8 @@ class Prompted(System):
 
     def _fits(self, text: str, reply: str) -> bool:
         """True only of replies that the grammar accepts. A miss costs no more than a request."""
-        labels = self._labels_for(text)
-        if (
-            self.recipe.decoding == "grammar"
-            and self.format.render(found := self.format.parse(reply, labels)) == reply
-        ):
-            return all(label in labels for label, _ in found)
-        placed = self.format.read(reply, Placer(text), labels)
-        spans = [(*offsets, label) for (label, _), offsets in placed if offsets and label in labels]
-        return self.format.write(text, spans) == reply and is_grounded(
-            [mention for mention, _ in placed], text
-        )
+        grounded = self.recipe.decoding == "grounded"
+        return self.format.fits(reply, Placer(text), self._labels_for(text), grounded=grounded)
 
     def _labels_for(self, text: str) -> tuple[str, ...]:
         others = self._pool.labels_for(text)
@@ -148,7 +139,7 @@ class Prompted(System):
         if self._notation is None:
             return {}
         if self._notation == "schema":
-            return self._constraint(JSON_OBJECT.schema(labels))
+            return self._constraint(self.format.schema(labels))
         grammar = syntax_grammar(self.format, self._in_grammar(labels))
         return self._constraint(grammar.regex if self._notation == "regex" else grammar.gbnf)
 
