@@ -13,18 +13,23 @@ def merge_annotators(files: Sequence[list[Entry]]) -> tuple[list[Entry], list[st
 
     A text is known again by its record's id, or else by its place in a file with all the same texts.
     """
-    if len(files) == 1 and not any(entry.annotator for entry in files[0]):
+    if len(files) == 1 and all(entry.id is None for entry in files[0]):
         return files[0], []
     versions: dict[Hashable, list[Entry]] = defaultdict(list)
     contents: dict[tuple[str, ...], int] = {}
     for entries in files:
         content = contents.setdefault(tuple(entry.sentence.text for entry in entries), len(contents))
         repeats: Counter[Hashable] = Counter()
+        # Where an id has several texts, it is that of a document or a dialogue.
+        ids_are_of_texts = len({(e.id, e.split, e.sentence.text) for e in entries}) == len(
+            {(e.id, e.split) for e in entries}
+        )
         for entry in entries:
             text = (content if entry.id is None else entry.id, entry.sentence.text, entry.split)
             # One annotator's repeats are sentences of their own.
-            repeats[text, entry.annotator] += not entry.partial
+            is_version = entry.partial or (ids_are_of_texts and entry.id and not entry.annotator)
             versions[text, repeats[text, entry.annotator]].append(entry)
+            repeats[text, entry.annotator] += not is_version
     shared = [group for group in versions.values() if len(group) > 1 and not group[0].partial]
     disputed = [group for group in shared if len({entry.sentence for entry in group}) > 1]
     notes = [f"Texts that several annotators labelled were read once ({len(shared):,})."] * bool(shared)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from .entry import Entry
 from .files import excerpt
+from .tags import PHRASES
 
 _SYNTAX = re.compile(r"=|\[\d+\]")
 _CHOOSE = "Name the column, field or key that holds the labels, as in --label-column 3 or entities.type"
@@ -25,6 +26,8 @@ def label_doubts(entries: Sequence[Entry]) -> Iterator[str]:
             f"{first[label].file}: the label {excerpt(label)} holds another layout's syntax, as CoNLL-U's "
             "name=B-PER and WebAnno's PER[1] do. Restore its header, or pass --layout or --label-column"
         )
+    if {"NP"} < set(first) <= PHRASES:
+        yield f"{first['NP'].file}: the labels are phrase chunks such as NP, and not entities. {_CHOOSE}"
     if len(echoes) > spans / 2:
         label, entry = echoes[0]
         yield (

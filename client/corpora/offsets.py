@@ -1,22 +1,19 @@
 """Spans that a file gives as offsets: checked against the text, and counted in code points."""
 
 import re
-import unicodedata
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..core import Sentence, Span
-from .files import MAX_LINE, BadRow, InputFile, excerpt
+from ..core import Span
+from .files import BadRow, InputFile, excerpt
 from .options import Offsets
+from .spans import on_words
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_INSIDE_WORD = "spans start or end inside a word"
 _CRLF_AS_ONE = "texts have offsets that count a CRLF line end as one character, and were read so"
 _CRLF_AS_TWO = (
     "texts have CRLF line ends, counted as two characters: if they are one, pass --offsets crlf-as-one"
 )
-_FIRST_UNSPACED = "\u0e00"  # Thai. Scripts from here on may have no spaces, or attach particles to names.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +32,6 @@ def from_utf16(text: str) -> Callable[[int], int]:
     wide = [at for at, character in enumerate(text) if character > "\uffff"]
     units = [at + earlier for earlier, at in enumerate(wide)]
     return lambda offset: offset - bisect_left(units, offset)
-
-
-def checked_label(label: object) -> str:
-    """Labels go into prompts, grammars and tables, where a control character would break a line."""
-    if not isinstance(label, str) or not label.strip() or _CONTROL.search(label.strip()):
-        raise BadRow(f"a label must be a name on one line, but found {excerpt(label)}")
-    return label.strip()
 
 
 def same_words(first: str, second: str) -> bool:
@@ -85,49 +75,6 @@ def placed(
     return spans
 
 
-def trimmed(text: str, span: Span) -> Span:
-    value = text[span.start : span.end]
-    start = span.end - len(value.lstrip())
-    return Span(start, start + len(value.strip()), span.label)
-
-
-def tidy_sentence(text: str, spans: Iterable[Span], file: InputFile, line: int) -> Sentence:
-    """A sentence whose spans are sorted, distinct, and free of white space at their edges."""
-    if len(text) > MAX_LINE:
-        raise BadRow(f"the text is longer than the limit of {MAX_LINE:,} characters")
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise BadRow("the text holds half of an emoji (a lone surrogate)") from None
-    kept: set[Span] = set()
-    for span in spans:
-        checked_label(span.label)
-        value = text[span.start : span.end]
-        if value != value.strip() or not value:
-            if not value.strip():
-                file.note(line, "spans of nothing but white space were dropped")
-                continue
-            file.note(line, "spans were trimmed of white space")
-            span = trimmed(text, span)
-        if span in kept:
-            file.note(line, "spans that repeat another were dropped")
-        elif _cuts_word(text, span.start) or _cuts_word(text, span.end):
-            file.note(line, _INSIDE_WORD)
-        kept.add(span)
-    return Sentence(text, tuple(sorted(kept)))
-
-
-def check_on_words(file: InputFile, spans: int) -> None:
-    """Offsets that count tokens or bytes, or that include their end, mostly fall inside words."""
-    if (inside := file.times_noted(_INSIDE_WORD)) >= 5 and inside > spans / 2:
-        raise file.error(
-            None,
-            f"{inside:,} of {spans:,} {_INSIDE_WORD}. Offsets must count characters from 0 and exclude "
-            "the end. If these do, pass --offsets code-points, and if they count words, --offsets tokens",
-        )
-
-
 def _counted(text: str, claims: Sequence[Claim], offsets: Offsets | None, *, crlf_as_one: bool) -> list[Span]:
     """A browser, in which most tools run, shows CRLF as one character."""
     spans = [Span(claim.start, claim.end, claim.label) for claim in claims]
@@ -158,21 +105,3 @@ def _misquoted(text: str, claims: Sequence[Claim], spans: Sequence[Span]) -> str
         ):
             return f"the span {claim.start}-{claim.end} covers {excerpt(value)}, not {excerpt(claim.quote)}"
     return None
-
-
-def on_words(text: str, spans: Iterable[Span | Claim]) -> bool:
-    return all(
-        0 <= span.start < span.end <= len(text)
-        and not (text[span.start].isspace() or text[span.end - 1].isspace())
-        and not (_cuts_word(text, span.start) or _cuts_word(text, span.end))
-        for span in spans
-    )
-
-
-def _cuts_word(text: str, at: int) -> bool:
-    if not 0 < at < len(text) or " " in text[at - 1 : at + 1]:
-        return False
-    return all(
-        (character.isalnum() or unicodedata.combining(character)) and character < _FIRST_UNSPACED
-        for character in text[at - 1 : at + 1]
-    )

@@ -6,17 +6,19 @@ from itertools import pairwise
 
 from ..core import Sentence, Span
 from .files import MAX_LINE, BadRow, InputFile, excerpt
-from .offsets import checked_label
+from .spans import checked_label
 
+PHRASES = frozenset({"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"})
 OUTSIDE = frozenset({"O", "o", "null", "NULL", "_"})
 _PREFIXED = re.compile(r"([BIESLUM])[-_](\S.*)|([bieslum])-(\S.*)")
 _SUFFIXED = re.compile(r"(\S+)-([BIESLU])")
 _SPACED = re.compile(r"[BIESLU]-[^\W\d]\S*")
 _UNSPACED = re.compile(
-    "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+    "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
 )  # Thai to Han
 # Tokens, before it is a doubt that nearly all are tagged. Parts of speech look like bare labels.
-_ENOUGH, _ENOUGH_BARE = 30, 5
+_ENOUGH, _ENOUGH_BARE = 30, 3
+_ENOUGH_CHARACTERS = 8  # in a sentence, for them not to be words of one character
 _UNNAMED = frozenset("BI")  # corpora of one entity type
 _POSITIONS = {"L": "E", "U": "S", "M": "I"}
 
@@ -56,14 +58,19 @@ class TagReader:
         self._first_of_spelling: dict[str, str] = {}
         self._new_last_tag: object = None
         self._tags = self._inside = 0
+        self._by_character = False
 
     def sentence(
         self, tokens: Sequence[str], *layers: Sequence[object], gaps: Sequence[str] | None = None
     ) -> Sentence:
         """The tokens joined, each by the gap that follows it, with the spans of each layer of tags."""
         text = " ".join(tokens)
+        if self._by_character and len(text) == 2 * len(tokens) - 1:
+            gaps = [""] * len(tokens)  # digits or Latin letters, in a file of characters
         if gaps or not text.isascii() or " " in tokens:
-            gaps = gaps or gaps_between(tokens)
+            if not gaps:
+                gaps = gaps_between(tokens)
+                self._by_character |= len(tokens) >= _ENOUGH_CHARACTERS and not any(gaps)
             text = "".join(map(str.__add__, tokens, [*gaps[:-1], ""]))
         if len(text) > MAX_LINE:
             raise BadRow(f"the sentence is longer than the limit of {MAX_LINE:,} characters")

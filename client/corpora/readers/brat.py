@@ -9,8 +9,9 @@ from ...core import Span
 from ..documents import document_sentences, sentence_starts
 from ..entry import Entry
 from ..files import BadRow, InputFile, excerpt, open_input
-from ..offsets import from_utf16, same_words, tidy_sentence
+from ..offsets import from_utf16, same_words
 from ..options import ReadOptions
+from ..spans import tidy_sentence
 from . import Match
 
 _TEXT_BOUND = re.compile(r"T\S*\s+(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)\s(.*)")

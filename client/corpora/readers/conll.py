@@ -124,10 +124,10 @@ def _refitted(cells: list[str], columns: Columns) -> list[str]:
 
 def _splitter(head: list[str]) -> Callable[[str], list[str]]:
     """Where the tag comes last, the rows that end in O show how many words of a longer row are its label."""
-    widths = Counter(
-        len(cells) for cells in map(_cells, head) if cells[-1:] == ["O"] and cells[0] != "-DOCSTART-"
-    )
-    last = widths.most_common(1)[0][0] - 1 if widths else 0
+    plain = [cells for cells in map(_cells, head) if cells[-1:] == ["O"] and cells[0] != "-DOCSTART-"]
+    last = Counter(map(len, plain)).most_common(1)[0][0] - 1 if plain else 0
+    if any(" -X- _ " in line for line in head[:5] if "-DOCSTART-" not in line):  # Label Studio's
+        last = 3
 
     def split(line: str) -> list[str]:
         cells = _cells(line)

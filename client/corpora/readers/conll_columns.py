@@ -8,13 +8,12 @@ from itertools import groupby, pairwise
 from ..files import InputFile, excerpt
 from ..options import ReadOptions
 from ..tables import Row, field_key
-from ..tags import OUTSIDE, is_tag
+from ..tags import OUTSIDE, PHRASES, is_tag
 
 HEAD_ROWS = 1000
 _TOKEN_NAMES = {"word", "words", "token", "tokens", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "bio", "iob", "entity", "slot"}
 _SENTENCE_NAME = re.compile(r"(sentence|sent|utterance)_?(#|id|idx|no|num|number|index)?")
-PHRASES = {"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from ..entry import Entry
 from ..files import BadRow, InputFile, excerpt
 from ..options import ReadOptions
-from ..tags import OUTSIDE, BadTag, TagReader, is_tag
+from ..tags import OUTSIDE, PHRASES, BadTag, TagReader, is_tag
 from . import Match
-from .conll_columns import PHRASES
 
 _HEADER = re.compile(r"#\s*global\.columns\s*=(.*)")
 _ID = re.compile(r"\d{1,9}([-.]\d{1,9})?")
@@ -34,8 +33,10 @@ def match(file: InputFile, options: ReadOptions) -> Match:
     if 2 * len(words) <= len(rows):
         return Match.NONE
     # With plain tags in a column of their own, it is CoNLL like any other.
-    columns = list(zip(*words, strict=True))[2:]
-    plain = any("O" in column and column.count("O") >= len(column) / 4 for column in columns)
+    *columns, misc = list(zip(*words, strict=True))[2:]
+    if not any("=" in cell for cell in misc):
+        columns.append(misc)
+    plain = any(column.count("O") >= len(column) / 4 for column in columns)
     return Match.CERTAIN.when(not plain and not any(_are_tags(set(column)) for column in columns))
 
 
@@ -108,7 +109,7 @@ def _are_tags(values: set[str]) -> bool:
 def _tag_field(file: InputFile, values: dict[str, set[str]]) -> str:
     others = [name for name in values if name not in ("id", "form", "lemma", "misc")]
     found = [name for name in others if _are_tags(values[name])]
-    found = found or [name for name in others if _ENTITY_NAME.fullmatch(name)]
+    found = found or [name for name in others if _ENTITY_NAME.fullmatch(name) or "O" in values[name]]
     if len(found) == 1:
         return found[0]
     if found:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ...core import Span
 from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
-from ..offsets import tidy_sentence
 from ..options import ReadOptions
+from ..spans import tidy_sentence
 from . import Match
 
 # A label starts with a letter, so that [10:30] and [http://...] stay text.

@@ -7,8 +7,9 @@ from itertools import groupby
 from ..documents import document_sentences, sentence_starts
 from ..entry import Entry
 from ..files import BadRow, InputFile, excerpt
-from ..offsets import Claim, checked_label, placed, tidy_sentence
+from ..offsets import Claim, placed
 from ..options import ReadOptions
+from ..spans import checked_label, tidy_sentence
 from . import Match
 
 _PASSAGE = re.compile(r"([^\s|]+)\|([a-z]\w*)\|(.*)")

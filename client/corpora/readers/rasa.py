@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from ...core import Span
 from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
-from ..offsets import tidy_sentence
 from ..options import ReadOptions
+from ..spans import tidy_sentence
 from . import Match
 
 if TYPE_CHECKING:

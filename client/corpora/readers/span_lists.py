@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..files import BadRow, excerpt
-from ..offsets import Claim, checked_label
+from ..offsets import Claim
+from ..spans import checked_label
 
 # In order of preference. `entity` holds the value as often as the label.
 LABEL_KEYS = (

@@ -9,8 +9,9 @@ from ...core import Sentence, Span
 from ..documents import document_sentences
 from ..entry import Entry
 from ..files import BadRow, InputFile, excerpt
-from ..offsets import checked_label, from_utf16, tidy_sentence
+from ..offsets import from_utf16
 from ..options import ReadOptions
+from ..spans import checked_label, tidy_sentence
 from ..tables import glance
 from . import Match
 
@@ -129,6 +130,8 @@ def _add_sentence(
                     if token_start <= start < end <= token_end:
                         first = earlier.start if earlier else shift + start
                         document.spans[key] = Span(first, shift + end, label)
+                    else:
+                        file.note(number, "spans without text were dropped")
         except BadRow as fault:
             file.reject(number, fault)
             document.rejected.append((shift, shift + len(text)))

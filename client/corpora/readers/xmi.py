@@ -12,8 +12,9 @@ from ...core import Span
 from ..documents import document_sentences, sentence_starts
 from ..entry import Entry
 from ..files import MAX_DEPTH, BadRow, InputFile, excerpt
-from ..offsets import from_utf16, tidy_sentence
+from ..offsets import from_utf16
 from ..options import ReadOptions
+from ..spans import tidy_sentence
 from . import Match
 
 _START = re.compile(r"<(\?xml|!DOCTYPE|!--|\w+:XMI)")

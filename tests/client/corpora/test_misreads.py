@@ -25,6 +25,8 @@ def task(value):
 DOUBTFUL = {
     "no outside": ("Mira B-NNP\nflies B-VBZ\n\n" * 20, "nearly every token is tagged"),
     "tags in records": (record(tags=["B-A", "B-B"]) * 20, "nearly every token is tagged"),
+    "chunks": ("Mira NNP B-NP\nflies VBZ B-VP\n. . O\n", "the labels are phrase chunks"),
+    "other marks": ("text,label\nto [Oslo](city),\n", "no span was read, and texts hold marks"),
     "values": (record(spans=[[3, 7, "Oslo"]]), "1 of 1 labels equal their values, as 'Oslo'"),
     "key and value": ("to O\nOslo B-type=LOC\n", "the label 'type=LOC' holds another layout's syntax"),
     "WebAnno's numbers": ("to _\nOslo LOC[1]\nnow _\n", r"the label 'LOC\[1\]' holds"),

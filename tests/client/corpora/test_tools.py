@@ -256,3 +256,26 @@ def test_spacy_docbin(read, tmp_path):
     assert read("b", tokens.DocBin(docs=[doc]).to_bytes())[0][1] == [("ORG", "Bank Oslo"), OSLO]
     with pytest.raises(InputError, match="not a spaCy DocBin, or cut off"):
         read("b", tokens.DocBin(docs=[doc]).to_bytes()[:40])
+
+
+def test_annotators_files_joined_into_one_are_known_by_their_ids(read):
+    record = {"id": 1, "text": FLY[0], "label": [[7, 11, "city"]]}
+    assert read("a", jsonl(record, record | {"label": []})) == [FLY]
+    # Here the id is a dialogue's.
+    assert read("a", jsonl(record, {"id": 1, "text": "hi", "label": []}, record)) == [FLY, ("hi", []), FLY]
+
+
+def test_label_studio_spans_go_on_the_text_that_their_tag_shows(read):
+    result = [{"to_name": "body", "value": {"start": 7, "end": 11, "labels": ["city"]}}]
+    data = {"text": "Some other words", "body": FLY[0]}
+    assert read("a", jsonl({"data": data, "annotations": [{"result": result}]})) == [FLY]
+
+
+def test_a_file_of_characters_stays_one_in_a_sentence_of_digits(read):
+    content = "".join(f"{character} O\n" for character in "李明住在北京市。") + "\n2 B-X\n0 I-X\n"
+    assert read("a", content)[1] == ("20", [("X", "20")])
+
+
+def test_plain_tags_among_other_items_of_misc(read):
+    rows = ["1 Mira _ X _ _ 0 dep _ SpaceAfter=No|B-PER", "2 ! _ X _ _ 0 dep _ O"]
+    assert read("a", table(*rows)) == [("Mira!", [MIRA])]

@@ -7,6 +7,7 @@ from ...files import BadRow, InputFile
 from ...options import ReadOptions
 from ...tables import field_key
 from ..cells import as_list
+from ..field_names import SPAN_FIELDS, TAG_FIELDS
 from . import Record, Rewrite
 
 _SOURCES = ("annotation", "prediction")
@@ -39,7 +40,9 @@ def rewriter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewri
         for number, spans in enumerate(given, 1):
             yield {"id": line} | data | {wanted or "spans": spans, "annotator": number}
 
-    if "annotation" in names and names & {"prediction", "annotation_agent", "status"}:
+    unfinished = any(record.get("annotation", "") is None for record in head)
+    only_labels = names.intersection(SPAN_FIELDS + TAG_FIELDS) == {"annotation"}
+    if only_labels and (unfinished or names & {"prediction", "annotation_agent", "status"}):
         return version_1
     questions = sorted(
         {

@@ -48,8 +48,13 @@ def rewriter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewri
             file.unread.append(f"{file.place(line)}: the {source} hold {_kind(results[0])}, and no spans")
         if len({str(region.get("to_name")) for region in regions}) > 1:
             regions = _of_one_text(regions, options)
+        # The tag that shows a text is usually named after its field.
+        if regions and isinstance(shown := data.get(field_key(regions[0].get("to_name"))), str):
+            data |= {"text": shown}
         values = [{"score": region.get("score"), **region["value"]} for region in regions]
-        yield with_regions(data, values, file, line, options) | {"error": error}
+        # A task is one record already, whatever its data calls itself.
+        data = {name: value for name, value in data.items() if name not in ("error", "id")}
+        yield with_regions(data, values, file, line, options) | ({"error": error} if error else {})
 
     return rewrite
 

@@ -29,6 +29,8 @@ def with_regions(
     labelled = {_place(region) for region in regions if any(region.get(key) for key in _LABELS)}
     spans = []
     for region in regions:
+        if "paragraphlabels" in region:
+            raise BadRow("spans on Label Studio's Paragraphs are not read: label one text with Labels")
         labels = next(filter(None, map(region.get, _LABELS)), None)
         if labels is None and _place(region) not in labelled and isinstance(region.get("taxonomy"), list):
             labels = [
@@ -43,7 +45,7 @@ def with_regions(
     if any("startOffset" in span for span in spans) or (not spans and "html" in texts):
         name = field_key(options.text_column or ("html" if "html" in texts else "text"))
         if not isinstance(record.get(name), str):
-            raise BadRow("spans on HTML or paragraphs need one text: name its field with --text-column")
+            raise BadRow("spans on HTML need one text: name its field with --text-column")
         page = Page(record[name])
         record |= {name: page.text, "text": page.text}
         spans = [page.placed(span) for span in spans]

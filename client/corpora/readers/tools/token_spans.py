@@ -5,9 +5,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from itertools import accumulate
 
+from ....core import Span
 from ...files import BadRow, InputFile, excerpt
-from ...offsets import Claim, on_words
+from ...offsets import Claim
 from ...options import ReadOptions
+from ...spans import on_words
 from ...tables import field_key
 from ...tags import gaps_between
 from ..cells import as_list
@@ -43,13 +45,17 @@ def rewriter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewri
             sample.append((record, *parts(record)))
     found = [(len(tokens), claim) for _, tokens, spans in sample for claim in spans]
     if texts and not told:
-        cut = sum(not on_words(str(r.get(texts[0])), [claim]) for r, _, spans in sample for claim in spans)
+        cut = sum(
+            not on_words(str(r.get(texts[0])), [Span(claim.start, claim.end, claim.label)])
+            for r, _, spans in sample
+            for claim in spans
+        )
         if not options.offsets and cut > len(found) / 2 and all(claim.end <= n for n, claim in found):
             raise BadRow(f"the spans seem to count tokens. {_ASK}, or --offsets code-points if they do not")
         return None
     in_characters = bool(options.offsets) and not told
-    if options.offsets:
-        inclusive = options.offsets == "tokens-inclusive"
+    if options.offsets or not found:
+        inclusive = options.offsets == "tokens-inclusive" or (lists[0] == "tokenized_text" and not told)
     else:
         objects = any(
             isinstance(item, dict) for record, _, _ in sample for item in as_list(record.get(fields[0]))
