@@ -26,8 +26,7 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
     lines = ((number, line.lstrip()) for number, line in file.lines(filled=True))
     for document, (_, group) in enumerate(groupby(lines, lambda row: _ID.findall(row[1])[0])):
         rows = list(group)
-        # Offsets count one character between the title and the abstract.
-        text = "\n".join(found[3] for _, line in rows if (found := _PASSAGE.fullmatch(line)))
+        text = _text([line for _, line in rows])
         spans, rejected = [], []
         for number, line in rows:
             if found := _MENTION.fullmatch(line):
@@ -47,3 +46,11 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
             continue
         for sentence in document_sentences(whole, sentence_starts(text, options.splitter), rejected):
             yield Entry(sentence, file.name, rows[0][0], document)
+
+
+def _text(lines: list[str]) -> str:
+    """Offsets count one character after the title, and its own last spaces unless an editor added them."""
+    passages = [found[3] for found in map(_PASSAGE.fullmatch, lines) if found]
+    mentions = [(int(m[1]), int(m[2]), m[3]) for m in map(_MENTION.fullmatch, lines) if m]
+    texts = ("\n".join(passages), "\n".join(map(str.rstrip, passages)))
+    return max(texts, key=lambda text: sum(text[start:end] == quote for start, end, quote in mentions))

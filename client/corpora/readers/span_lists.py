@@ -41,7 +41,8 @@ def claims(items: list[Any], label_key: str | None = None) -> list[Claim]:
         if not (isinstance(confidence, int | float) and 0 <= confidence <= 1):
             confidence = None
         for label in labels if isinstance(labels, list) else [labels]:
-            name = checked_label(str(label) if type(label) is int else label)
+            is_id = type(label) is int or (type(label) is float and label.is_integer())
+            name = checked_label(str(int(label)) if is_id else label)
             found.append(
                 Claim(
                     _offset(start), _offset(end), name, quote if isinstance(quote, str) else None, confidence

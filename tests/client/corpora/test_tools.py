@@ -279,3 +279,8 @@ def test_a_file_of_characters_stays_one_in_a_sentence_of_digits(read):
 def test_plain_tags_among_other_items_of_misc(read):
     rows = ["1 Mira _ X _ _ 0 dep _ SpaceAfter=No|B-PER", "2 ! _ X _ _ 0 dep _ O"]
     assert read("a", table(*rows)) == [("Mira!", [MIRA])]
+
+
+def test_what_editors_and_dataframes_add(read):
+    assert read("a", (CASES / "pubtator.txt").read_text().replace("\n", " \n")) == RIGHT["pubtator.txt"][0]
+    assert read("a", jsonl({"text": FLY[0], "label": [[7.0, 11.0, 2.0]]})) == RIGHT["doccano_ids.jsonl"][0]

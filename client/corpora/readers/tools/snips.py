@@ -24,12 +24,8 @@ def _is_utterance(value: Any) -> bool:
     return (
         isinstance(chunks, list)
         and bool(chunks)
-        and all(isinstance(each, dict) and "text" in each and _is_chunk(each) for each in chunks)
+        and all(isinstance(each, dict) and "text" in each for each in chunks)
     )
-
-
-def _is_chunk(value: Record) -> bool:
-    return value.keys() <= {"text", "entity", "slot_name", "range", "entity_id", "slot_id"}
 
 
 def _utterances(dataset: Record) -> Iterator[Any]:

@@ -37,7 +37,7 @@ def rewriter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewri
         tokens = as_list(record.get(lists[0]), words=True)
         if lists[0] not in record or not set(map(type, tokens)) <= {str, int, float}:
             raise BadRow(f"{lists[0]} must be a list of strings")
-        return list(map(str, tokens)), claims(as_list(record.get(fields[0])))
+        return [str(token).strip() or str(token) for token in tokens], claims(as_list(record.get(fields[0])))
 
     sample = []
     for record in head:
