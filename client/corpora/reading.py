@@ -1,5 +1,6 @@
 """Reading one file or folder of any layout, without splitting it."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from .options import ReadOptions
 from .readers import read_entries
 from .remarks import BadRecord, Remarks, Skipped
 
+log = logging.getLogger(__name__)
+
 DEFAULTS = ReadOptions()
 
 
@@ -30,7 +33,10 @@ class Reading:
 
 def read_sentences(path: str | Path, reading: ReadOptions = DEFAULTS) -> list[Sentence]:
     """The sentences of a file, or of all the files in a folder, in their order."""
-    return [entry.sentence for entry in read_paths([Path(path)], reading).entries]
+    found = read_paths([Path(path)], reading)
+    for note in found.skipped:
+        log.warning("%s", note)
+    return [entry.sentence for entry in found.entries]
 
 
 def read_paths(paths: Iterable[Path], options: ReadOptions) -> Reading:

@@ -11,7 +11,7 @@ from ..options import ReadOptions
 from ..tags import OUTSIDE, PHRASES, BadTag, TagReader, is_tag
 from . import Match
 
-_HEADER = re.compile(r"#\s*global\.columns\s*=(.*)")
+_HEADER = re.compile(r"#\s*global\.columns\s*=\s*(\S.*)")
 _ID = re.compile(r"\d{1,9}([-.]\d{1,9})?")
 _STANDARD = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _ENTITY_NAME = re.compile(r"(.*:)?(name|ne|ner|ent|ent_type|ner_tags?)")
@@ -51,7 +51,7 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
                 values[name].add(value)
     if not values:
         return
-    form = _named(file, options.text_column or "form", names, values)
+    form = _named(file, options.text_column or "form", names, {name: values[name] for name in names})
     chosen = options.label_column.split(",") if options.label_column else [_tag_field(file, values)]
     layers = [_named(file, name, names, values) for name in chosen]
     reader = TagReader(options.tag_names)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...files import BadRow, InputFile, excerpt
 from ...options import ReadOptions
+from ..field_names import SPAN_FIELDS, TEXT_FIELDS
 from . import Record, Rewrite
 
 
@@ -16,7 +17,8 @@ def rewriter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewri
             except BadRow as fault:
                 file.reject(line, fault)
 
-    return rewrite if any(map(_is_utterance, _utterances(head[0]))) else None
+    is_dataset = head[0].keys().isdisjoint(TEXT_FIELDS) and any(map(_is_utterance, _utterances(head[0])))
+    return rewrite if is_dataset else None
 
 
 def _is_utterance(value: Any) -> bool:
@@ -24,7 +26,10 @@ def _is_utterance(value: Any) -> bool:
     return (
         isinstance(chunks, list)
         and bool(chunks)
-        and all(isinstance(each, dict) and "text" in each for each in chunks)
+        and all(
+            isinstance(each, dict) and "text" in each and each.keys().isdisjoint(SPAN_FIELDS)
+            for each in chunks
+        )
     )
 
 
