@@ -47,5 +47,8 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
 
 def _record(doc: Any, group: str) -> dict[str, Any]:
     found = doc.spans.get(group, doc.ents if group in ("ents", "sc") else ())
-    spans = [[span.start_char, span.end_char, span.label_] for span in found]
+    scores = getattr(found, "attrs", {}).get("scores", ())  # where spaCy's span categoriser keeps them
+    spans = [{"start": span.start_char, "end": span.end_char, "label": span.label_} for span in found]
+    for span, score in zip(spans, scores, strict=False):
+        span["confidence"] = score and float(score)
     return {"text": doc.text, "spans": spans, "error": doc.user_data.get("error")}

@@ -6,6 +6,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from slotbench.client.corpora import ReadOptions
+from slotbench.client.corpora.load import read_predictions
 from slotbench.client.errors import InputError
 
 CASES = Path(__file__).parent / "cases"
@@ -254,6 +256,10 @@ def test_spacy_docbin(read, tmp_path):
     assert read(tmp_path / "a.spacy") == [("Bank Oslo!", [("ORG", "Bank Oslo")])]
     doc.spans["sc"] = [*doc.ents, tokens.Span(doc, 1, 2, "LOC")]
     assert read("b", tokens.DocBin(docs=[doc]).to_bytes())[0][1] == [("ORG", "Bank Oslo"), OSLO]
+    doc.spans["sc"].attrs["scores"] = [0.5, None]
+    tokens.DocBin(docs=[doc]).to_disk(tmp_path / "a.spacy")
+    (entry,), _ = read_predictions(tmp_path / "a.spacy", None, ReadOptions())
+    assert entry.confidences == {entry.sentence.spans[0]: 0.5}
     with pytest.raises(InputError, match="not a spaCy DocBin, or cut off"):
         read("b", tokens.DocBin(docs=[doc]).to_bytes()[:40])
 
