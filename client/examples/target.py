@@ -60,7 +60,7 @@ class Target:
 
     def folds_for(self, trained: bool) -> int | None:
         # A segment's neighbours in its own text must be held out with it.
-        needs_folds = self.split == pool_split(self.split) and (trained or is_cut(self.corpus))
+        needs_folds = self.split == pool_split(self.split) and (trained or self._is_cut)
         return self.folds or (FOLDS if needs_folds else None)
 
     def pool_of(self, row: int, trained: bool) -> Pool:
@@ -68,6 +68,10 @@ class Target:
         if self.folds_for(trained):
             return self._fold_pools[row]
         return self._held_out if trained else self.pool
+
+    @cached_property
+    def _is_cut(self) -> bool:
+        return is_cut(self.corpus)
 
     @cached_property
     def _held_out(self) -> Pool:
