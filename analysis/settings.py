@@ -13,7 +13,13 @@ Training = tuple[float, int]
 """The size of the sample of train, and which draw of it. Only cells that share both are rivals."""
 
 EXAMPLE_SETTINGS = {"examples", "retrieval", "shots", "per_label", "retrieval_seed"}
-_GUIDE_SETTINGS = {"guide", "guide_threshold"}
+# Settings that cannot stay as they are when another changes, and so are no second difference.
+_FOLLOWERS = {
+    "decoding": {"guide", "guide_threshold", "guide_version"},
+    "guide": {"guide_version"},
+    "guide_threshold": {"guide_version"},
+    "template": {"prompt_version"},
+}
 COUNTING_SYSTEMS = ("copy", "counts")
 """They only look values up among labelled sentences."""
 
@@ -34,15 +40,15 @@ def differing(a: Row, b: Row) -> list[str]:
         # No other setting means the same to both.
         return ["system", *["per_label"] * (_per_label(a) != _per_label(b))]
     names = [name for name in {**first, **second} if first.get(name) != second.get(name)]
-    if a["decoding"] != b["decoding"]:
-        # Only one of them can have a guide.
-        names = [name for name in names if name not in _GUIDE_SETTINGS]
+    names = [name for name in names if not any(name in _FOLLOWERS.get(other, ()) for other in names)]
+    if a["examples"] != b["examples"] and EXAMPLE_SETTINGS.isdisjoint(names):
+        names.append("examples")  # drawn with another seed
     return ["model"] * (a["model"] != b["model"]) + names
 
 
 def held_equal(cell: Row, axis: str) -> frozenset[tuple[str, str]]:
     """The settings that another cell must share to differ from this one in the axis alone."""
-    free = {axis} | (_GUIDE_SETTINGS if axis == "decoding" else set())
+    free = {axis, *_FOLLOWERS.get(axis, ())}
     return frozenset(each for each in settings_of(cell).items() if each[0] not in free)
 
 
@@ -60,8 +66,8 @@ def stands_under(baseline: Row, cell: Row) -> bool:
     if training_of(baseline) != training_of(cell) or baseline["system"] == cell["system"]:
         return False
     if baseline["decoding"]:
-        guide = settings_of(cell).get("guide", baseline["system"])
-        if (cell["decoding"], guide) != (baseline["decoding"], baseline["system"]):
+        guide = settings_of(baseline).get("system", baseline["system"])
+        if (cell["decoding"], settings_of(cell).get("guide", guide)) != (baseline["decoding"], guide):
             return False
     if baseline["system"] in COUNTING_SYSTEMS and cell["model"] is not None:
         return bool(baseline["examples"] == cell["examples"])

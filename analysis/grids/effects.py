@@ -1,7 +1,7 @@
 """Which setting matters: the effect of each with the others held equal."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations, product
 from statistics import mean
 from typing import Any
@@ -41,21 +41,20 @@ def contexts(points: Sequence[Point], axis: str) -> list[dict[str, list[Point]]]
     return [context for context in found.values() if len(context) > 1]
 
 
-def by_draw(pairs: Pairs) -> Mapping[int, list[tuple[Scored, Scored]]]:
-    found = defaultdict(list)
-    for a, b in pairs:
-        for draw in a.draws.keys() & b.draws.keys():
-            found[draw].append((a.draws[draw], b.draws[draw]))
-    return found
+def by_draw(pairs: Pairs) -> list[list[tuple[Scored, Scored]]]:
+    """The cells of every pair, for each draw. A recipe with nothing to draw has one cell for them all."""
+    drawn = [set(point.draws) for pair in pairs for point in pair if len(point.draws) > 1]
+    draws = sorted(set.intersection(*drawn)) if drawn else [0]
+    return [[(a.at(draw), b.at(draw)) for a, b in pairs] for draw in draws]
 
 
 def differences(pairs: Pairs) -> list[Estimate]:
     """For each draw, the mean lead of the first of each pair."""
-    return [Estimate.mean([a.score - b.score for a, b in cells]) for cells in by_draw(pairs).values()]
+    return [Estimate.mean([a.score - b.score for a, b in cells]) for cells in by_draw(pairs)]
 
 
 def far_enough_apart(pairs: Pairs, metric: Metric) -> bool:
-    cells = (pair for own in by_draw(pairs).values() for pair in own)
+    cells = (pair for own in by_draw(pairs) for pair in own)
     return any(sentences_apart(a.tally, b.tally, metric) >= FEWEST_FOR_SIGNIFICANCE for a, b in cells)
 
 

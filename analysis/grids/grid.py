@@ -42,7 +42,8 @@ class Grid:
             self.stability += stability
             clauses = _over_draws(own)
             axes = {row["axis"] for row in effects}
-            if effects and (clauses or (len(axes) > 1 and axes - _USUAL_AXES)):
+            redrawn = any(len(point.draws) > 1 for point in own)
+            if effects and (redrawn or (len(axes) > 1 and axes - _USUAL_AXES)):
                 clauses += _what_matters(effects) + _stays_best(stability)
             if clauses:
                 text = f"{subject(model, f'{data} {split}')}: {'; '.join(clauses)}."
@@ -59,7 +60,7 @@ def _over_draws(points: Sequence[Point]) -> list[str]:
     if len(points) == 1:
         return [text]
     won = sum(
-        all(cell.score.value >= point.draws[draw].score.value for point in points if draw in point.draws)
+        all(cell.score.value >= point.at(draw).score.value for point in points)
         for draw, cell in best.draws.items()
     )
     return [f"{text}, and is best in {won} of them"]

@@ -25,6 +25,10 @@ class Point:
     def row(self) -> Row:
         return self.draws[min(self.draws)].row
 
+    def at(self, draw: int) -> Scored:
+        """The first draw stands for one that it lacks."""
+        return self.draws.get(draw) or self.draws[min(self.draws)]
+
     @property
     def size(self) -> float:
         return training_of(self.row)[0]

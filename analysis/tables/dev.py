@@ -39,8 +39,8 @@ def dev_choices(cells: pl.DataFrame, tallies: Mapping[str, Tally], metric: Metri
     return pl.DataFrame(
         {"corpus": choice.data, "model": choice.model}
         | {
-            "chosen": choice.names[f1(choice.dev, metric).argmax()],
-            "best": choice.names[choice.test_f1.argmax()],
+            "chosen": choice.names[int(f1(choice.dev, metric).argmax())],
+            "best": choice.names[int(choice.test_f1.argmax())],
         }
         | {"oracle": choice.test_f1.max(), "random": choice.test_f1.mean()}
         | max_on_dev(choice, metric, seed)

@@ -48,11 +48,10 @@ def settings_in_words(cells: Collection[Cell]) -> dict[str, dict[str, str]]:
         if not cell.model:
             shown = ("retrieval", "shots") * kind_of(cell.recipe.system).shown_examples
             names = ["system", *shown, "per_label", "train_size"]
-        built_in = {
-            f"{name}_version": value
-            for name, value in cell.identity.items()
-            if cell.model and name != "format"
-        }
+        parts = dict(cell.identity) if cell.model else {}
+        built_in = {f"{name}_version": parts[name] for name in ("wording", "prompt") if name in parts}
+        if guide := [value for name, value in parts.items() if name not in ("format", "wording", "prompt")]:
+            built_in["guide_version"] = "-".join(guide)
         folds = {"folds": str(cell.folds)} if cell.folds and cell.model else {}
         settings[cell.id] = {name: in_words(name, cell.recipe) for name in names} | built_in | folds
     return settings

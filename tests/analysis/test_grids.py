@@ -88,7 +88,19 @@ def test_a_format_that_loses_in_one_setting_is_found_out(hundred):
 
 
 def test_a_guide_belongs_to_its_decoding(hundred):
-    built = hundred().scoring("kv free", 50, settings={}).scoring("kv guided", 70, settings={"guide": "crf"})
+    built = (
+        hundred()
+        .scoring("kv free", 50, settings={})
+        .scoring("kv guided", 70, settings={"guide": "crf", "guide_version": "2"})
+    )
     report = analyse(built.results())
     assert report.effects.select("axis", "effect").rows() == [("decoding", 20)]
     assert (report.comparisons["kind"].item(), len(report.verdicts)) == ("decoding", 1)
+
+
+def test_a_recipe_with_nothing_to_draw_meets_every_draw_of_another(hundred):
+    built = hundred().scoring("kv free", 60, settings={"temperature": 0})
+    for draw, right in enumerate([70, 40, 40]):
+        built.scoring(f"kv free hot {draw}", right, settings={"temperature": 1}, repeat=draw)
+    effects = analyse(built.results()).effects
+    assert effects.select("better", "effect", "draws_agreeing", "draws").rows() == [("0", 10, 2, 3)]

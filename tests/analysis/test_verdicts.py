@@ -134,6 +134,11 @@ def test_a_pair_is_a_formats_win_only_if_nothing_else_differs(built, tmp_path):
     assert '"format, temperature"' in (tmp_path / "all_comparisons.csv").read_text()
 
 
+def test_examples_from_another_seed_are_a_difference_too(built):
+    built.scoring("kv", 90, settings={}).scoring("json", 50, settings={}, examples="random-1")
+    assert analyse(built.results()).comparisons["differs"].to_list() == [["format", "examples"]]
+
+
 def test_format_tables_survive_two_templates(built):
     for template, kv in [("short", 90), ("long", 51)]:
         for name, right in [("kv", kv), ("json", 50)]:
