@@ -17,7 +17,7 @@ PACKAGES = ("client", "analysis", "server", "grammars")
 # Other methods without an underscore are for the package's own modules.
 METHODS = {
     "Extraction": "value to_dict",
-    "Extractor": "from_run from_corpus zero_shot load save extract extract_async stream",
+    "Extractor": "from_run from_corpus zero_shot load save extract extract_async stream close",
     "Format": "render parse is_valid",
     "Recipe": "id",
     "Regression": "failed summary tables to_dict",
@@ -66,7 +66,7 @@ def class_lines(kind: type) -> list[str]:
             if has_fields and isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
                 lines.append(field_line(kind, node, following))
             elif getattr(node, "name", None) in METHODS.get(kind.__name__, "").split():
-                lines.append(function_line(node))
+                lines += [function_line(node)] * ("overload" not in map(ast.unparse, node.decorator_list))
     return lines
 
 

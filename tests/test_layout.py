@@ -17,6 +17,7 @@ LAYERS = (
     "runs",
     "runner",
     "extraction",
+    "service",
     "finetuning",
     "workflows",
     "cli",

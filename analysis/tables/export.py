@@ -16,7 +16,7 @@ _LATEX_ESCAPES = str.maketrans(
 )
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_|<>&~$]|(?<=\])\(")
 # What a spreadsheet would run as a formula.
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def markdown(table: Table) -> str:
@@ -67,7 +67,7 @@ def write_csv(frame: pl.DataFrame, path: Path) -> None:
             columns.append(pl.col(name).name.prefix_fields(f"{name}_").struct.unnest())
         else:
             columns.append(pl.col(name))
-    frame.select(columns).with_columns(cs.string().str.replace(_FORMULA, "'$1")).write_csv(path)
+    frame.select(columns).with_columns(cs.string().str.replace(FORMULA, "'$1")).write_csv(path)
 
 
 _FOR_PEOPLE: Mapping[str, tuple[str, Callable[[Table], str]]] = {

@@ -67,6 +67,10 @@ class Backend:
         if self.bodies.adaptations:
             say(f"Adapted to {self.bodies.model.name}: {'; '.join(self.bodies.adaptations)}.")
 
+    async def answers(self) -> bool:
+        """Whether the same model is still there. It costs a request only after one has failed."""
+        return await self.identity.holds() and (not self._failures_in_a_row or await self._sender.is_up())
+
     async def obstacle(self, notation: Notation, sampling: Sampling) -> str | None:
         """Why the server cannot be held to a grammar in this notation. None if it can."""
         if notation not in self._obstacles:

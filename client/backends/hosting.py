@@ -19,7 +19,7 @@ def check_access(models: Sequence[Model]) -> None:
     """Finds gated models and a missing GPU driver now, not hours into a study."""
     causes = []
     for model in models:
-        if not model.url and not _running(model) and model.name:
+        if not model.url and not serve_sh_holding(model) and model.name:
             try:
                 preflight(model.name, model.server)
             except ServeError as error:
@@ -37,7 +37,7 @@ async def hosted(model: Model, log: Path | None) -> AsyncIterator[tuple[Endpoint
     with ExitStack() as stack:
         key = None
         with as_our_errors():
-            if server := _running(model):
+            if server := serve_sh_holding(model):
                 say(f"{'Using' if server.ready else 'Waiting for'} {server.model} at {server.url}")
                 await in_background(server.wait)
                 if server.needs_key:
@@ -53,7 +53,7 @@ async def hosted(model: Model, log: Path | None) -> AsyncIterator[tuple[Endpoint
         await asyncio.to_thread(stack.close)
 
 
-def _running(model: Model) -> RunningServer | None:
+def serve_sh_holding(model: Model) -> RunningServer | None:
     servers = running_servers()
     if model.name:
         # Settings of its own ask for a server of its own.

@@ -41,6 +41,13 @@ class IdentityCheck:
                 if self._cleared < doubts:
                     await self._check()
 
+    async def holds(self) -> bool:
+        try:
+            await self._check()
+        except (TransientError, ModelChanged):
+            return False
+        return True
+
     @property
     def _doubts(self) -> int:
         return self._connection.sockets + self.errors

@@ -12,6 +12,7 @@ from .extract import extract
 from .finetune import finetune
 from .report import report
 from .score import score
+from .serve import serve
 
 
 class _Commands(click.Group):
@@ -33,7 +34,7 @@ class _Commands(click.Group):
         raise click.exceptions.Exit(exit_code)
 
 
-@click.group(cls=_Commands, commands=[evaluate, select, report, extract, score, data, finetune])
+@click.group(cls=_Commands, commands=[evaluate, select, report, extract, serve, score, data, finetune])
 @click.version_option(package_name="slotbench", prog_name="slotbench")
 def main() -> None:
     """Find the best way to ask a language model for entities or slots.

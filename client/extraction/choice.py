@@ -8,23 +8,26 @@ import polars as pl
 
 from ..backends.model import Model
 from ..config.files import validated
+from ..config.recipe import Recipe
 from ..core import Corpus
 from ..errors import InputError
 from ..runs.folder import reading
 from ..runs.records import Cell
 from ..runs.run import report_on
-from ..systems import kind_of
+from ..systems import for_system, kind_of
 
 
 @dataclass(frozen=True)
 class Choice:
-    cell: Cell
+    recipe: Recipe
     corpus: Corpus
     model: Model
     reason: str
 
 
-def choose_cell(folder: Path, model: str | None, data: str | None, cell: str | None) -> Choice:
+def choose_cell(
+    folder: Path, model: str | None, data: str | None, cell: str | None, system: str | None
+) -> Choice:
     """What `select` chose, or else the best cell. A model that the run does not know narrows nothing."""
     with reading(folder) as store:
         report = report_on([store])
@@ -35,6 +38,15 @@ def choose_cell(folder: Path, model: str | None, data: str | None, cell: str | N
         if cells["data"].n_unique() > 1:
             raise InputError(f"{folder} holds several corpora, so give --data: {_listed(cells, 'data')}")
         stored, records = {each.id: each for each in store.cells()}, store.models()
+        if system:
+            own = cells.filter(
+                pl.col("id").is_in([id for id in stored if stored[id].recipe.system == system])
+            )
+            if own.is_empty():
+                corpus = store.corpus(stored[cells["id"][0]].corpus)
+                reason = f"{system}, as asked, on the sentences of {corpus.name}."
+                return Choice(for_system(system, Recipe()), corpus, Model(), reason)
+            cells = own
         if not cell and len(usable := cells.filter(pl.col("id").is_in(_running_here(stored)))):
             cells = usable
         named = [
@@ -53,14 +65,14 @@ def choose_cell(folder: Path, model: str | None, data: str | None, cell: str | N
             raise InputError(
                 f"{row['name']} is another tool's output, which cannot label new text. Give --cell."
             )
-        reason = "as asked" if cell else "as selected" if len(selected) else "the best cell"
+        reason = "as asked" if cell or system else "as selected" if len(selected) else "the best cell"
         reason = f"{row['name']} ({reason}: {row['micro_f1']:.1f} micro F1 on {row['data']} {row['split']})."
-        if row["split"] == "test" and not cell:
+        if row["split"] == "test" and not (cell or system):
             reason += " It was chosen on test, so that score may flatter it. `client select` chooses on dev."
         if not row["complete"]:
             reason += " The run is incomplete."
         access = validated(Model, records[chosen.model].access, folder) if chosen.model else Model()
-        return Choice(chosen, store.corpus(chosen.corpus), access, reason)
+        return Choice(chosen.recipe, store.corpus(chosen.corpus), access, reason)
 
 
 def _running_here(cells: Mapping[str, Cell]) -> list[str]:

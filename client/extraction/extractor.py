@@ -1,49 +1,49 @@
 """Labelling new text with any system."""
 
+import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self, TypeVar, overload
 
 from ...grammars.words import folded
-from ..backends.backend import open_backend
-from ..backends.gate import Budget
 from ..backends.model import Model, Traffic
-from ..blocking import in_background, run_blocking
+from ..blocking import in_background
 from ..config.files import LARGEST_EXTRACTOR, read_table, validated
 from ..config.recipe import Recipe
 from ..core import SPLIT_OVER, Corpus, Sentence, Task
 from ..corpora import native_record
 from ..corpora.files import excerpt
+from ..corpora.frames import Frame, is_frame
 from ..corpora.segments import labelled_segments
-from ..errors import InputError, RunInterrupted, check_at_least
+from ..digest import short_id
+from ..errors import InputError, check_at_least
 from ..examples.pool import Pool
-from ..progress import progress_bar, say
-from ..runner.requester import Requester
-from ..runner.runner import Runner
-from ..runs.folder import caching, replacing
-from ..runs.replies import ReplyCache
-from ..systems import guide_of, make_system
-from ..systems.prompted.suiting import obstacle, suited
-from ..systems.system import Setup, System
+from ..progress import say
+from ..runs.folder import replacing
+from ..systems import guide_of, kind_of, make_system
+from ..systems.system import Setup
 from .choice import choose_cell
-from .inputs import Document
-from .labelling import label_in_order
+from .documents import Document, Texts, documents_in
+from .frames import with_results
+from .link import Linker
+from .live import Live
+from .resident import SECONDS_TO_ABORT, Resident, Work
 from .result import Extraction
 
 FORMAT = 2
-
-
-class AllRefused(RunInterrupted):
-    """Raised after the last result, each of which has the reason as its `error`."""
+_MOST_WITHOUT_A_BAR = 100
+F = TypeVar("F", bound=Frame)
+Cache = str | Path | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Extractor(Traffic):
+    """Connects, and trains its tagger, at the first call. Any number of threads and tasks may share it."""
+
     recipe: Recipe
     examples: Sequence[Sentence] = field(default=(), repr=False)
     task: Task = "entities"
@@ -51,24 +51,36 @@ class Extractor(Traffic):
     """Left out, the one that serve.sh has running."""
     split_over: int = SPLIT_OVER
     """A text of more characters than this is labelled sentence by sentence."""
+    min_confidence: float | None = None
+    """Spans with less are dropped. A model is then asked for log probabilities, even at 0."""
     trained: Mapping[str, Any] | None = field(default=None, repr=False)
-    """What `save` stored of a tagger, so that it is not trained again."""
+    """What `save` stored of a tagger. It is used only with the system and examples that it came from."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_at_least(self, split_over=10)
+        if not kind_of(self.recipe.system).runs_here:
+            raise InputError(f"{self.recipe.system} is another tool's output, which cannot label new text.")
+        if not 0 <= (self.min_confidence or 0) <= 1:
+            raise InputError(f"min_confidence must be from 0 to 1, not {self.min_confidence}.")
 
     @classmethod
     def from_run(
-        cls, folder: str | Path, *, model: str | None = None, data: str | None = None, cell: str | None = None
+        cls,
+        folder: str | Path,
+        *,
+        model: str | None = None,
+        data: str | None = None,
+        cell: str | None = None,
+        system: str | None = None,
     ) -> "Extractor":
-        """With the recipe that the run selected, or else its best cell."""
-        choice = choose_cell(Path(folder), model, data, cell)
+        """With the recipe that the run selected, or else its best cell. `system` may name a baseline."""
+        choice = choose_cell(Path(folder), model, data, cell, system)
         asked = choice.model
         if model and model != asked.name:
             asked = replace(asked, name=model) if asked.url else Model(model)
         say(f"Labelling with {choice.reason}")
-        return cls.from_corpus(choice.corpus, choice.cell.recipe, asked)
+        return cls.from_corpus(choice.corpus, choice.recipe, asked)
 
     @classmethod
     def from_corpus(cls, corpus: Corpus, recipe: Recipe, model: Model | None = None) -> "Extractor":
@@ -102,87 +114,142 @@ class Extractor(Traffic):
 
     def save(self, path: str | Path) -> None:
         """One JSON file with all that `load` needs. It holds no key and no header."""
-        pool, recipe = self._setup.pool, self.recipe
-        examples = list(map(native_record, pool.sentences if recipe.shots else ()))
+        pool, recipe = self.setup.pool, self.recipe
+        examples = pool.sentences if recipe.shots else []
         # Without examples, the labels must come from the recipe.
         labels = dict.fromkeys(() if examples else pool.labels, "") | dict(recipe.descriptions)
-        # Of a prompt, only its guide has anything to train.
-        learner = guide_of(recipe) if recipe.asks_a_model else recipe
-        system = learner and make_system(replace(self._setup, recipe=learner))
+        learned = self._learner and make_system(replace(self.setup, recipe=self._learner)).export()
         content = {
             "format": FORMAT,
             "recipe": replace(recipe, descriptions=labels).changes | recipe.names,
             "task": self.task,
             "split_over": self.split_over,
+            "min_confidence": self.min_confidence,
             "model": self.model.to_dict(),
-            "trained": system and system.export(),
-            "examples": examples,
+            "trained": learned and {**learned, "source": self._source(examples)},
+            "examples": list(map(native_record, examples)),
         }
         with replacing(Path(path)) as draft:
             draft.write_text(json.dumps(content, ensure_ascii=False, default=str), encoding="utf-8")
 
-    def extract(self, texts: str | Iterable[str], *, cache: str | Path | None = None) -> list[Extraction]:
-        """One for each text, in order. Replies that are in the file `cache` are not asked for again."""
-        return run_blocking(self.extract_async(texts, cache=cache))
+    @overload
+    def extract(self, texts: F, *, cache: Cache = None, column: str | None = None) -> F: ...
+    @overload
+    def extract(
+        self, texts: Texts, *, cache: Cache = None, column: str | None = None
+    ) -> list[Extraction]: ...
+    def extract(self, texts: Texts | Frame, *, cache: Cache = None, column: str | None = None) -> Any:
+        """An `Extraction` for each text or record, in order. A frame comes back with more columns.
 
+        `column` names the text's field. Replies that are in the file `cache` are not asked for again.
+        """
+        found = self.resident.call(self._labelling(texts, cache, column))
+        return with_results(texts, found) if is_frame(texts) else found
+
+    @overload
+    async def extract_async(self, texts: F, *, cache: Cache = None, column: str | None = None) -> F: ...
+    @overload
     async def extract_async(
-        self, texts: str | Iterable[str], *, cache: str | Path | None = None
-    ) -> list[Extraction]:
-        found: list[Extraction] = []
-        with suppress(AllRefused):
-            await self.stream([texts] if isinstance(texts, str) else texts, found.append, cache=cache)
-        return found
+        self, texts: Texts, *, cache: Cache = None, column: str | None = None
+    ) -> list[Extraction]: ...
+    async def extract_async(
+        self, texts: Texts | Frame, *, cache: Cache = None, column: str | None = None
+    ) -> Any:
+        found = await self.resident.call_async(self._labelling(texts, cache, column))
+        return with_results(texts, found) if is_frame(texts) else found
 
     async def stream(
         self,
-        texts: Iterable[str | Document],
+        texts: Texts | Frame,
         on_extraction: Callable[[Extraction], None],
         *,
-        cache: str | Path | None = None,
+        cache: Cache = None,
         total: int | None = None,
+        column: str | None = None,
     ) -> None:
         """Hands on each result in order, in constant memory. `total` sizes the progress bar, in texts."""
-        async with self._running(Path(cache) if cache else None) as (requester, system, replies):
-            runner, backend = Runner(requester, self.split_over), requester.backend
-            with (
-                progress_bar("Labelling", total, "texts") as bar,
-                backend.usage.timed() if backend else nullcontext(),
-            ):
-                await replies.committing(
-                    label_in_order(runner, system, self._documents(texts), on_extraction, bar)
-                )
-            if backend:
-                say(str(backend.usage))
-            if refusal := requester.refusal_of_all():
-                raise AllRefused(f"The server refused every request. It said: {refusal}")
+        caller = asyncio.get_running_loop()
 
-    @asynccontextmanager
-    async def _running(self, cache: Path | None) -> AsyncIterator[tuple[Requester, System, ReplyCache]]:
-        async with AsyncExitStack() as stack:
-            file = cache or Path(stack.enter_context(TemporaryDirectory()), "replies.sqlite")
-            replies, recipe, backend = stack.enter_context(caching(file)), self.recipe, None
-            if recipe.asks_a_model:
-                budget, log = Budget(self.token_budget or float("inf")), cache and cache.parent / "server.log"
-                backend = await stack.enter_async_context(
-                    open_backend(self.model, [recipe.sampling], self, budget, log)
-                )
-                recipe = suited(recipe, backend.bodies.model)
-                if why := await obstacle(recipe, backend):
-                    say(f"Free decoding stands in for {recipe.format} {recipe.decoding}, since {why}.")
-                    recipe = recipe.unconstrained()
-            if recipe.shot_order == "shared":  # needs all the texts beforehand
-                recipe = replace(recipe, shot_order=Recipe.shot_order)
-            system = make_system(
-                replace(self._setup, recipe=recipe, bodies=backend.bodies if backend else None)
-            )
-            await in_background(system.prepare)
-            yield Requester(backend, replies), system, replies
+        async def hand_on(found: list[Extraction]) -> None:
+            for each in found:
+                on_extraction(each)
 
-    def _documents(self, texts: Iterable[str | Document]) -> Iterator[Document]:
-        warned = False
-        for document in map(_as_document, texts):
-            if not warned and folded(document.text) in self._labelled_texts:
-                warned = True
+        async def deliver(found: list[Extraction]) -> None:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(hand_on(found), caller))
+
+        documents, file = self._watched(documents_in(texts, column)), Path(cache) if cache else None
+        await self.resident.call_async(lambda live: live.stream(documents, deliver, file, total))
+
+    def close(self) -> None:
+        """Disconnects, and stops a server that it started. So does `with`, dropping it, or Python's exit."""
+        if "resident" in vars(self):
+            self.resident.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if "resident" in vars(self):
+            self.resident.close(SECONDS_TO_ABORT if kind is KeyboardInterrupt else None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await in_background(self.close)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, or another process, connects for itself."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def labels(self) -> list[str]:
+        """A tuned model may bring more."""
+        return sorted({*self.setup.pool.labels, *self.recipe.descriptions, *self.recipe.wording})
+
+    @property
+    def resident(self) -> Resident[Live]:
+        if "resident" not in vars(self):
+            # It holds no reference to this extractor, which could then never be dropped.
+            traffic = Traffic(**{each.name: getattr(self, each.name) for each in fields(Traffic)})
+            parts, settings = (self.setup, self.model, traffic), (self.split_over, self.min_confidence)
+            made = Resident(lambda: Live(Linker(*parts), *settings))
+            weakref.finalize(self, vars(self).setdefault("resident", made).close, 0)
+        resident: Resident[Live] = vars(self)["resident"]
+        return resident
+
+    @cached_property
+    def setup(self) -> Setup:
+        parts = (part for each in self.examples for part in labelled_segments(each, self.split_over))
+        recipe, trained = self.recipe, dict(self.trained or {})
+        # Votes give a confidence of their own.
+        if self.min_confidence is not None and recipe.asks_a_model and recipe.votes == 1:
+            recipe = replace(recipe, confidence=True)
+        fits = trained and trained.pop("source", None) == self._source(self.examples)
+        return Setup(recipe, Pool(parts, allow_same_text=True), self.task, exported=trained if fits else None)
+
+    @property
+    def _learner(self) -> Recipe | None:
+        """Of a prompt, only its guide has anything to train."""
+        return guide_of(self.recipe) if self.recipe.asks_a_model else self.recipe
+
+    def _source(self, examples: Sequence[Sentence]) -> str:
+        learner = self._learner
+        return short_id(
+            [learner and [learner.system, learner.training.id], list(map(native_record, examples))]
+        )
+
+    def _labelling(
+        self, texts: Texts | Frame, cache: Cache, column: str | None
+    ) -> Work[Live, list[Extraction]]:
+        documents = list(self._watched(documents_in(texts, column, with_fields=False)))
+        file, shown = Path(cache) if cache else None, len(documents) > _MOST_WITHOUT_A_BAR
+        return lambda live: live.label(documents, file, shown=shown)
+
+    def _watched(self, documents: Iterable[Document]) -> Iterator[Document]:
+        for document in documents:
+            if self._unwarned and folded(document.text) in self._unwarned:
+                self._unwarned.clear()
                 say(
                     f"Warning: {excerpt(document.text)} is among the examples, and so may other texts be. "
                     "A score of this output would flatter it: score with `client evaluate`."
@@ -190,19 +257,7 @@ class Extractor(Traffic):
             yield document
 
     @cached_property
-    def _labelled_texts(self) -> set[str]:
+    def _unwarned(self) -> set[str]:
+        """The labelled texts, until one of them has had its warning."""
         learns = self.recipe.shots or not self.recipe.asks_a_model
-        return {folded(each.text) for each in (*self.examples, *self._setup.pool.sentences) if learns}
-
-    @cached_property
-    def _setup(self) -> Setup:
-        parts = (part for each in self.examples for part in labelled_segments(each, self.split_over))
-        return Setup(self.recipe, Pool(parts, allow_same_text=True), self.task, exported=self.trained)
-
-
-def _as_document(text: object) -> Document:
-    if isinstance(text, Document):
-        return text
-    if not isinstance(text, str):
-        raise InputError(f"A text must be a string, not {type(text).__name__}.")
-    return Document(text)
+        return {folded(each.text) for each in (*self.examples, *self.setup.pool.sentences) if learns}

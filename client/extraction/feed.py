@@ -5,7 +5,7 @@ from queue import Empty, Full, Queue
 from threading import Thread
 
 from ..blocking import in_background
-from .inputs import Document
+from .documents import Document
 
 _READ_AHEAD = 256
 # A source that is silent for this long is slow, and what it has given so far is answered meanwhile.

@@ -1,31 +1,58 @@
-"""Unlabelled text, a record at a time: lines, JSON, CSV or xlsx."""
+"""Unlabelled text, a record at a time: lines, JSON, CSV, xlsx, Parquet or a folder of text files."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, filterfalse, islice
+from pathlib import Path
 from typing import Any
 
 from ..corpora import ReadOptions
-from ..corpora.files import BadRow, InputFile, excerpt, plain_name
+from ..corpora.files import MAX_LINE, BadRow, InputFile, excerpt, open_input, plain_name
 from ..corpora.readers.fields import TEXT_FIELDS
+from ..corpora.readers.parquet import read_frame
 from ..corpora.readers.table import sheet_rows
 from ..corpora.records import json_records
 from ..corpora.tables import SEPARATORS, Row, csv_rows, field_key, glance, headed_rows, header_index
+from ..errors import InputError
+from .documents import Document, document_of
 
 _HEAD_ROWS = 30
+_TEXT_SUFFIXES = (".txt", ".md")
 _JSON = re.compile(r"""\s*(\{\s*("|$)|\[\s*(\{|"|$))""")
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
-    text: str
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    """The record as it was read, which the output repeats."""
+def read_documents(
+    source: Path, layout: str | None, options: ReadOptions, notes: list[str]
+) -> Iterator[Document]:
+    """Once all is read, `notes` says what was skipped."""
+    if source.is_dir():
+        yield from _in_folder(source, options, notes)
+        return
+    with open_input(source, options.encoding) as file:
+        yield from _in_file(file, layout, options)
+        notes[:] = file.notes()
 
 
-def read_documents(file: InputFile, layout: str | None, options: ReadOptions) -> Iterator[Document]:
+def _in_folder(folder: Path, options: ReadOptions, notes: list[str]) -> Iterator[Document]:
+    """Each file is one document, with its own line ends, so that offsets hold in the file."""
+    files = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    shown = [path for path in files if not any(part.startswith(".") for part in path.parts)]
+    others = [path for path in shown if plain_name(path).suffix not in _TEXT_SUFFIXES]
+    if len(others) == len(shown):
+        raise InputError(
+            f"{folder} holds no {' or '.join(_TEXT_SUFFIXES)} file. Name a table by its own path."
+        )
+    for path in filterfalse(set(others).__contains__, shown):
+        with open_input(folder / path, options.encoding) as file:
+            if len(text := file.read_text()) > MAX_LINE:
+                raise file.error(None, f"the text is longer than the limit of {MAX_LINE:,} characters")
+        yield Document(text, {"file": path.as_posix()})
+    if others:
+        notes[:] = [f"{len(others):,} files that are not text files were skipped, such as {others[0]}."]
+
+
+def _in_file(file: InputFile, layout: str | None, options: ReadOptions) -> Iterator[Document]:
     wanted = options.text_column
     names = [field_key(wanted)] if wanted and not wanted.isdecimal() else TEXT_FIELDS
     records: Iterator[tuple[int, Any]]
@@ -37,11 +64,14 @@ def read_documents(file: InputFile, layout: str | None, options: ReadOptions) ->
         case "xlsx":
             file.unit = "row"
             records = _table(file, iter(sheet_rows(file, options.sheet)), names)
+        case "parquet":
+            # JSON has no NaN.
+            records = enumerate(read_frame(file)[0].fill_nan(None).iter_rows(named=True), 1)
         case _:
             records = ((number, line) for number, line in file.lines() if line.strip())
     for line, record in records:
         try:
-            yield _document(record, wanted)
+            yield document_of(record, wanted)
         except BadRow as fault:
             raise file.error(line, fault) from None
 
@@ -50,6 +80,8 @@ def _layout(file: InputFile, options: ReadOptions) -> str:
     suffix = plain_name(file.path).suffix
     if file.starts_with(b"PK\x03\x04"):
         return "xlsx"
+    if file.starts_with(b"PAR1") and suffix != ".txt":
+        return "parquet"
     if suffix in (".json", ".jsonl", ".ndjson"):
         return "json"
     if suffix in (".csv", ".tsv") or options.separator:
@@ -79,34 +111,3 @@ def _table(
         # A column without a name or a value is only a spreadsheet's padding.
         kept = (key for key in row if key in spelling or row[key] or not spelling)
         yield line, {spelling.get(key, key): row[key] for key in kept}
-
-
-def _document(record: object, wanted: str | None) -> Document:
-    if isinstance(record, str):
-        return Document(_checked(record))
-    if not isinstance(record, dict):
-        raise BadRow(f"a record must be an object or a text, not {excerpt(record)}")
-    if wanted and wanted.isdecimal():
-        names = list(record)[int(wanted) - 1 : int(wanted)]
-    else:
-        keys = [field_key(wanted)] if wanted else TEXT_FIELDS
-        names = [name for key in keys for name in record if field_key(name) == key]
-    if not names:
-        found = list(record.values()) if "1" in record else list(record)
-        raise BadRow(f"no field is named {wanted or 'text'} among {excerpt(found)}. Give --text-column")
-    text = record[names[0]]
-    if not isinstance(text, str | None):
-        raise BadRow(f"the field {excerpt(names[0])} holds {excerpt(text)}, which is not text")
-    # A header's letter case makes no difference to the output.
-    fields = {
-        "text" if name == names[0] and field_key(name) == "text" else name: record[name] for name in record
-    }
-    return Document(_checked(text or ""), fields)
-
-
-def _checked(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise BadRow("the text holds half of a surrogate pair, as when an emoji is cut in two") from None
-    return text

@@ -2,21 +2,20 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import closing
-from itertools import islice
+from itertools import islice, takewhile
 
-from ...grammars import Mention
-from ..core import Span
 from ..progress import Bar
 from ..runner.runner import Job, Runner
-from ..systems.reading import outcome_of
 from ..systems.system import System
+from .documents import Document
 from .feed import Feed
-from .inputs import Document
-from .result import Extraction
+from .result import Extraction, extraction_of
 
-# No more is read while this many documents wait behind one that lacks its reply.
+Deliver = Callable[[list[Extraction]], Awaitable[None]]
+
+# No more is read while this many documents wait for a reply, or for their turn to be delivered.
 _MOST_WAITING = 4096
 
 
@@ -24,55 +23,50 @@ async def label_in_order(
     runner: Runner,
     system: System,
     documents: Iterable[Document],
-    on_extraction: Callable[[Extraction], None],
+    deliver: Deliver,
     bar: Bar,
+    min_confidence: float | None,
 ) -> None:
-    """A fault in the input is raised once all that came before it is handed on."""
+    """A fault in the input is raised once all that came before it is delivered."""
     waiting: deque[tuple[Document, Job]] = deque()
     done: set[Job] = set()
-    moved = asyncio.Event()
+    answered, delivered = asyncio.Event(), asyncio.Event()
 
-    def hand_on(job: Job) -> None:
+    def note(job: Job) -> None:
         done.add(job)
-        (bar.skip if job.spent.reused else bar.advance)()
-        while waiting and waiting[0][1] in done:
-            document, first = waiting.popleft()
-            done.remove(first)
-            on_extraction(extraction_of(document, first))
-            moved.set()
+        count_job(bar, job)
+        if job is waiting[0][1]:
+            answered.set()
 
     async def blocks(feed: Feed) -> AsyncIterator[list[Job]]:
         while await feed.has_more():
             room = min(system.block, _MOST_WAITING - len(waiting))
-            block = [(each, Job(system, each.text, hand_on)) for each in islice(feed.at_hand(), room)]
+            block = [(each, Job(system, each.text, note)) for each in islice(feed.at_hand(), room)]
             waiting.extend(block)
             yield [job for _, job in block]
             while len(waiting) >= _MOST_WAITING:
-                moved.clear()
-                await moved.wait()
+                delivered.clear()
+                await delivered.wait()
 
     with closing(Feed(documents)) as feed:
-        await runner.run(blocks(feed))
+        running = asyncio.create_task(runner.run(blocks(feed)))
+        running.add_done_callback(lambda _: answered.set())
+        try:
+            while (ready := list(takewhile(lambda each: each[1] in done, waiting))) or not running.done():
+                if not ready:
+                    answered.clear()
+                    await answered.wait()
+                    continue
+                await deliver([extraction_of(document, job, min_confidence) for document, job in ready])
+                done.difference_update(waiting.popleft()[1] for _ in ready)
+                delivered.set()
+        finally:
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+    running.result()
     if feed.error:
         raise feed.error
 
 
-def extraction_of(document: Document, job: Job) -> Extraction:
-    found = outcome_of(document.text, job.answers, job.system.reader)
-    spans: dict[Span, float | None] = {}
-    unplaced: dict[Mention, None] = {}
-    for label, value, start, end, confidence in found.predictions:
-        if start is not None and end is not None and label in job.system.labels:
-            spans[Span(start, end, label)] = confidence
-        else:
-            unplaced[Mention(label, value)] = None
-    return Extraction(
-        document.text,
-        tuple(sorted(spans)),
-        tuple(unplaced),
-        found.truncated,
-        job.failure or found.refusal or found.fault,
-        document.fields,
-        {span: confidence for span, confidence in spans.items() if confidence is not None},
-        job.failure is not None,
-    )
+def count_job(bar: Bar, job: Job) -> None:
+    (bar.skip if job.spent.reused else bar.advance)()

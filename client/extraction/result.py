@@ -1,12 +1,16 @@
 """What was found in one text."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...grammars import Mention
 from ..core import Sentence, Span
 from ..corpora import native_record
+from ..errors import InputError
+from ..runner.runner import Job
+from ..systems.reading import outcome_of
+from .documents import Document
 
 _OUR_KEYS = ("text", "spans", "unplaced", "truncated", "error")
 
@@ -28,16 +32,80 @@ class Extraction(Sentence):
 
     def to_dict(self) -> dict[str, Any]:
         """The native format. An input field that has one of its names is kept as `input_NAME`."""
-        record: dict[str, Any] = {}
-        for name, value in self.fields.items():
-            if name in _OUR_KEYS and not (name == "text" and (value or "") == self.text):
-                while name in self.fields:
-                    name = f"input_{name}"
-            record[name] = value
-        unplaced = [mention._asdict() for mention in self.unplaced]
-        unusual = {"unplaced": unplaced, "truncated": self.truncated, "error": self.error}
         native = native_record(self)
         for span, written in zip(self.spans, native["spans"], strict=True):
             if span in self.confidences:
                 written["confidence"] = round(self.confidences[span], 4)
-        return record | native | {name: value for name, value in unusual.items() if value}
+        return self.own_fields() | native | self.remarks()
+
+    def own_fields(self) -> dict[str, Any]:
+        """The input's, with `text` in its place among them or else after them."""
+        record: dict[str, Any] = {}
+        for name, value in self.fields.items():
+            clashes = name in _OUR_KEYS and not (name == "text" and (value or "") == self.text)
+            record[set_aside(name, self.fields) if clashes else name] = value
+        return record | {"text": self.text}
+
+    def remarks(self) -> dict[str, Any]:
+        """Only what went wrong."""
+        unplaced = [mention._asdict() for mention in self.unplaced]
+        unusual = {"unplaced": unplaced, "truncated": self.truncated, "error": self.error}
+        return {name: value for name, value in unusual.items() if value}
+
+    def quoted_spans(self) -> list[dict[str, Any]]:
+        """For a reader who cannot slice the text."""
+        return [
+            {"start": span.start, "end": span.end, "label": span.label, "text": self.value(span)}
+            | ({"confidence": round(self.confidences[span], 4)} if span in self.confidences else {})
+            for span in self.spans
+        ]
+
+
+def set_aside(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name = f"input_{name}"
+    return name
+
+
+def extraction_of(document: Document, job: Job, min_confidence: float | None = None) -> Extraction:
+    found = outcome_of(document.text, job.answers, job.system.reader)
+    if (
+        min_confidence is not None
+        and found.predictions
+        and all(p.confidence is None for p in found.predictions)
+    ):
+        _check_could_have_confidence(job)
+    spans: dict[Span, float | None] = {}
+    unplaced: dict[Mention, None] = {}
+    for label, value, start, end, confidence in found.predictions:
+        if confidence is not None and confidence < (min_confidence or 0):
+            continue
+        if start is not None and end is not None and label in job.system.labels:
+            spans[Span(start, end, label)] = confidence
+        else:
+            unplaced[Mention(label, value)] = None
+    return Extraction(
+        document.text,
+        tuple(sorted(spans)),
+        tuple(unplaced),
+        found.truncated,
+        job.failure or found.refusal or found.fault,
+        document.fields,
+        {span: confidence for span, confidence in spans.items() if confidence is not None},
+        job.failure is not None,
+    )
+
+
+def _check_could_have_confidence(job: Job) -> None:
+    """A threshold that let everything through would be trusted all the same."""
+    replies = (reply for answer in job.answers for each in answer.exchanges for reply in each.replies)
+    if not job.system.recipe.asks_a_model:
+        raise InputError(
+            f"{job.system.recipe.system} gives its spans no confidence, so --min-confidence cannot apply. "
+            "Leave it out, or use --system crf."
+        )
+    if not any(reply.logprobs for reply in replies):
+        raise InputError(
+            "The server gives no log probabilities, so spans have no confidence and --min-confidence cannot "
+            "apply. Leave it out, or use a recipe with votes."
+        )

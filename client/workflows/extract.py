@@ -1,25 +1,19 @@
 """Labelling a file into a file or standard output."""
 
-import shutil
-import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO
 
 from ..blocking import run_blocking
 from ..corpora import ReadOptions
-from ..corpora.files import open_input
 from ..digest import short_id
 from ..errors import InputError, RunInterrupted
-from ..extraction.extractor import AllRefused, Extractor
-from ..extraction.inputs import Document, read_documents
-from ..extraction.outputs import OUTPUTS
+from ..extraction.extractor import Extractor
+from ..extraction.inputs import read_documents
+from ..extraction.live import AllRefused
 from ..extraction.result import Extraction
+from ..extraction.writing import writing
 from ..progress import say
-from ..runs.folder import replacing
 
 
 def extract_file(
@@ -32,42 +26,27 @@ def extract_file(
     output: str,
     cache_folder: Path | None,
 ) -> None:
-    def documents() -> Iterator[Document]:
-        with open_input(source, reading.encoding) as file:
-            yield from read_documents(file, layout, reading)
-            notes[:] = file.notes()
-
-    def write(found: Extraction) -> None:
-        # A field that is only passed on may hold half of a surrogate pair, which JSON can escape.
-        sink.write(OUTPUTS[output].write(found).encode(errors="backslashreplace"))
-        sink.flush()
+    def add(found: Extraction) -> None:
+        write(found)
         counts.update(texts=1, spans=len(found.spans), unplaced=len(found.unplaced))
         counts.update(truncated=found.truncated, errors=bool(found.error), transient=found.transient)
 
-    if out and out.resolve() == source.resolve():
-        raise InputError(f"{out} is the input. Write to another file.")
     notes: list[str] = []
     counts: Counter[str] = Counter()
-    texts = None
+    texts = problem = None
     # A file is read twice, so that a fault in it is found before any request is paid for. A pipe cannot be.
     if str(source) != "-" and not (source.is_fifo() or source.is_char_device()):
-        blank = Counter(not each.text.strip() for each in documents())
+        blank = Counter(not each.text.strip() for each in read_documents(source, layout, reading, notes))
         texts = blank.total()
         if not blank[False]:
             raise InputError(f"{source}: there is no text in it.")
-    cache = cache_folder and cache_folder / f"{short_id(str(source.resolve()))}.sqlite"
-    problem = None
-    # A file without a name leaves nothing behind, however the process ends.
-    with _unnamed_file(out.parent) if out else nullcontext(sys.stdout.buffer) as sink:
-        sink.write(OUTPUTS[output].opening.encode())
+    cache = cache_for(source, cache_folder)
+    with writing(source, out, output, extractor.labels) as write, extractor:
+        documents = read_documents(source, layout, reading, notes)
         try:
-            run_blocking(extractor.stream(documents(), write, cache=cache, total=texts))
+            run_blocking(extractor.stream(documents, add, cache=cache, total=texts))
         except AllRefused as error:
             problem = str(error)
-        if out:
-            sink.seek(0)
-            with replacing(out) as draft, draft.open("wb") as file:
-                shutil.copyfileobj(sink, file)
     say("\n".join([*notes, *_summary(counts)]))
     if problem or counts["transient"]:
         raise RunInterrupted(
@@ -76,9 +55,8 @@ def extract_file(
         )
 
 
-def _unnamed_file(folder: Path) -> IO[bytes]:
-    folder.mkdir(parents=True, exist_ok=True)
-    return TemporaryFile(dir=folder)
+def cache_for(source: Path, folder: Path | None) -> Path | None:
+    return folder and folder / f"{short_id(str(source.resolve()))}.sqlite"
 
 
 def _summary(counts: Counter[str]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -14,12 +14,26 @@ from ..tables import field_key
 from . import Match
 from .fields import read_records
 
+if TYPE_CHECKING:
+    import polars as pl
+
 
 def match(file: InputFile, options: ReadOptions) -> Match:
     return Match.CERTAIN.when(file.starts_with(b"PAR1"))
 
 
 def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
+    frame, metadata = read_frame(file)
+    return read_records(
+        file,
+        enumerate(frame.iter_rows(named=True), 1),
+        options,
+        lambda field: _names(metadata, field) or names_beside(file.path, field),
+    )
+
+
+def read_frame(file: InputFile) -> tuple["pl.DataFrame", str]:
+    """With what `datasets` noted of it."""
     import polars as pl
 
     file.unit = "row"
@@ -29,12 +43,7 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
         metadata = pl.read_parquet_metadata(io.BytesIO(content)).get("huggingface", "")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise file.error(None, f"not a Parquet file, or cut off ({str(error).splitlines()[0]})") from None
-    return read_records(
-        file,
-        enumerate(frame.iter_rows(named=True), 1),
-        options,
-        lambda field: _names(metadata, field) or names_beside(file.path, field),
-    )
+    return frame, metadata
 
 
 def names_beside(path: Path, field: str) -> list[str]:

@@ -1,9 +1,11 @@
 import asyncio
 import json
 import subprocess
+from datetime import date
 from pathlib import Path
 
 import openpyxl
+import polars as pl
 import pytest
 
 from slotbench.client import Extractor, InputError, Model, Recipe, Span, read_sentences
@@ -13,19 +15,6 @@ from slotbench.grammars import Mention
 
 CALL, WALK = "Call Ana Rodríguez", "Can I walk to the Eiffel Tower in 20 minutes?"
 ANA = [{"start": 5, "end": 18, "label": "person"}]
-
-
-@pytest.fixture
-def extract(client, scripted):
-    """Zero-shot, so that no run is needed. The result has `records`."""
-    Path("labels.txt").write_text("person\nplace\nduration\nfrom\nto\n")
-
-    def run(*words, **options):
-        result = client("extract", "--url", scripted.url, "--labels", "labels.txt", *words, **options)
-        result.records = [json.loads(line) for line in result.stdout.split("\n") if line.startswith("{")]
-        return result
-
-    return run
 
 
 def test_a_run_gives_its_selected_recipe_its_server_and_all_its_sentences(evaluate, client, scripted):
@@ -89,6 +78,30 @@ def test_a_workbook(extract):
     book.save("a.xlsx")
     [record] = extract("a.xlsx", "--text-column", "review").records
     assert record == {"n": "7", "Review": CALL, "text": CALL, "spans": ANA}
+
+
+def test_parquet(extract):
+    pl.DataFrame({"day": [date(2024, 3, 1)], "stars": [float("nan")], "Text": [CALL]}).write_parquet(
+        "a.parquet"
+    )
+    assert extract("a.parquet").records == [{"day": "2024-03-01", "stars": None, "text": CALL, "spans": ANA}]
+    Path("cut.parquet").write_bytes(Path("a.parquet").read_bytes()[:-9])
+    assert "cut off" in extract("cut.parquet", exit_code=2).stderr
+
+
+def test_each_text_file_of_a_folder_is_one_document(extract):
+    Path("in/.git").mkdir(parents=True)
+    Path("in/b").mkdir()
+    assert "holds no .txt" in extract("in", exit_code=2).stderr
+    files = {"b/two.TXT": "one\r\ntwo", "a.txt": f"\ufeff{CALL}", "logo.png": "\0", ".git/x.txt": "no"}
+    for name, content in files.items():
+        Path("in", name).write_bytes(content.encode())
+    result = extract("in")
+    assert result.records == [
+        {"file": "a.txt", "text": CALL, "spans": ANA},
+        {"file": "b/two.TXT", "text": "one\r\ntwo", "spans": []},
+    ]
+    assert "skipped, such as logo.png" in result.stderr
 
 
 def test_no_field_is_lost(extract):
@@ -261,6 +274,7 @@ def test_html_keeps_text_as_text(extract, scripted):
     assert not any(tag in page for tag in ("<script", "<img", "<i>", "<u>"))
     assert "&lt;script&gt;</mark>" in page
     assert page.count("</b>") == 2
+    assert "also gave “&lt;img&gt;” as to" in page
 
 
 def test_from_python_with_examples_of_ones_own(scripted, demo):

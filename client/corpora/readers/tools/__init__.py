@@ -17,6 +17,7 @@ Rewrite = Callable[[Record, int], Iterable[Record]]
 
 # The first that knows the records gets them.
 TOOLS = (
+    "escaped",
     "label_studio",
     "label_studio_min",
     "argilla",

@@ -5,6 +5,7 @@ from typing import Any
 from ...files import BadRow, InputFile, excerpt
 from ...options import ReadOptions
 from ...tables import field_key
+from ..field_names import SPAN_FIELDS, TAG_FIELDS
 from . import Record
 from .label_studio_html import Page
 
@@ -25,7 +26,9 @@ def with_regions(
     if not all(isinstance(region, dict) for region in regions):
         raise BadRow(f"expected Label Studio's list of objects, but found {excerpt(regions)}")
     texts = [name for name, value in data.items() if isinstance(value, str) and name not in _BOOKKEEPING]
-    record = data | ({"text": data[texts[0]]} if len(texts) == 1 else {})
+    # The data may have a column of labels of its own, which the regions replace.
+    own = {name: value for name, value in data.items() if name not in SPAN_FIELDS + TAG_FIELDS}
+    record = own | ({"text": data[texts[0]]} if len(texts) == 1 else {})
     labelled = {_place(region) for region in regions if any(region.get(key) for key in _LABELS)}
     spans = []
     for region in regions:

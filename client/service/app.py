@@ -1,0 +1,122 @@
+"""The routes. The extractor works on a thread of its own, so a refusal never waits for a batch."""
+
+import asyncio
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from ..errors import SlotbenchError
+from ..extraction.documents import Document
+from ..extraction.extractor import Extractor
+from ..progress import say
+from .metrics import Metrics
+from .requests import Rejection, check_caller, check_size, texts_of
+from .settings import ServiceSettings
+
+_SECONDS_FOR_HEALTH = 5
+# The queue counts texts, which may each be as long as a body.
+_BODIES_HELD = 64
+_LEAST_BYTES_HELD = 64_000_000
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class Service:
+    def __init__(self, extractor: Extractor, settings: ServiceSettings) -> None:
+        self._extractor, self._settings = extractor, settings
+        self._metrics = Metrics()
+        self._most = {
+            "texts": settings.max_queue,
+            "bytes": max(_BODIES_HELD * settings.max_body, _LEAST_BYTES_HELD),
+        }
+        self._held = dict.fromkeys(self._most, 0)
+        self._metrics.queue.set_function(lambda: self._held["texts"])
+
+    def application(self) -> web.Application:
+        # aiohttp refuses a body that reaches its limit, or in some releases passes it.
+        app = web.Application(client_max_size=self._settings.max_body + 1, middlewares=[self._answering])
+        app.add_routes(
+            [
+                web.post("/extract", self._extract),
+                web.get("/health", self._health),
+                web.get("/metrics", self._scrape),
+            ]
+        )
+        return app
+
+    @web.middleware
+    async def _answering(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            response = await handler(request)
+        except Rejection as rejection:
+            response = _json(rejection.status, error=str(rejection))
+        except web.HTTPException as error:
+            response = _json(
+                error.status, error="The routes are POST /extract, GET /health and GET /metrics."
+            )
+        except Exception as error:
+            # Without its message, which may quote a text.
+            say(f"{''.join(traceback.format_tb(error.__traceback__))}{type(error).__name__}")
+            response = _json(
+                500, error=f"The service failed with {type(error).__name__}. Its log says where."
+            )
+        if request.path == "/extract":
+            self._metrics.requests.labels(response.status).inc()
+        return response
+
+    async def _extract(self, request: web.Request) -> web.Response:
+        began, settings = time.monotonic(), self._settings
+        check_caller(request, settings.key)
+        check_size(request, settings)
+        plain = request.content_length is not None and "Content-Encoding" not in request.headers
+        with self._holding("bytes", (request.content_length or 0) if plain else settings.max_body):
+            documents = list(map(Document, await texts_of(request, settings)))
+            with self._holding("texts", len(documents)):
+                try:
+                    found = await self._extractor.resident.call_async(lambda live: live.label(documents))
+                except SlotbenchError as error:
+                    raise Rejection(503, str(error)) from None
+        if found and all(each.transient for each in found) and not await self._model_answers():
+            raise Rejection(503, f"The model does not answer: {found[0].error}")
+        self._metrics.add(found)
+        self._metrics.seconds.observe(time.monotonic() - began)
+        return _json(200, results=[each.to_dict() for each in found])
+
+    async def _health(self, request: web.Request) -> web.Response:
+        """Needs no key, so it tells no more than this."""
+        return _json(200, status="ok") if await self._model_answers() else _json(503, status="unavailable")
+
+    async def _scrape(self, request: web.Request) -> web.Response:
+        check_caller(request, self._settings.key)
+        body = generate_latest(self._metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _model_answers(self) -> bool:
+        try:
+            async with asyncio.timeout(_SECONDS_FOR_HEALTH):
+                await self._extractor.resident.call_async(lambda live: live.linker.current(check=True))
+        except (SlotbenchError, TimeoutError):
+            return False
+        return True
+
+    @contextmanager
+    def _holding(self, unit: str, amount: int) -> Iterator[None]:
+        if self._held[unit] + amount > self._most[unit]:
+            raise Rejection(
+                503, f"The queue is at its limit of {self._most[unit]:,} {unit}. Try again shortly."
+            )
+        self._held[unit] += amount
+        try:
+            yield
+        finally:
+            self._held[unit] -= amount
+
+
+def _json(code: int, /, **content: object) -> web.Response:
+    body = orjson.dumps(content)
+    return web.Response(status=code, body=body, content_type="application/json", headers=_HEADERS.get(code))

@@ -1,0 +1,67 @@
+"""`serve`: an extractor behind HTTP, until a signal."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable
+
+from aiohttp import web
+
+from ...server.address import api_url, free_port
+from ..backends.hosting import as_our_errors
+from ..errors import RunInterrupted
+from ..extraction.documents import Document
+from ..extraction.extractor import Extractor
+from ..extraction.live import Live
+from ..progress import say
+from ..service.app import Service
+from ..service.settings import ServiceSettings
+
+_BACKLOG = 1024
+
+
+def serve_until_stopped(
+    extractor: Extractor, settings: ServiceSettings, on_ready: Callable[[str], None]
+) -> None:
+    """Whatever is wrong with the port, the system or its server is found before the first request."""
+
+    async def start(live: Live) -> None:
+        live.budget_per_call = False
+        await live.linker.current()
+        # Only a reply shows that a server gives confidences. A tagger builds its index on its first text.
+        if extractor.min_confidence is not None or not extractor.recipe.asks_a_model:
+            await live.label(
+                [Document(each.text) for each in extractor.setup.pool.sentences if each.spans][:3]
+            )
+
+    with as_our_errors():
+        port = free_port(settings.host, settings.port) if settings.port else 0
+    with extractor:
+        extractor.resident.call(start)
+        asyncio.run(_listen(Service(extractor, settings), settings.host, port, extractor.timeout, on_ready))
+
+
+async def _listen(
+    service: Service, host: str, port: int, grace: float, on_ready: Callable[[str], None]
+) -> None:
+    signals: asyncio.Queue[None] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
+    # aiohttp would log the bytes of a malformed request, which may hold a text or the key.
+    silent = logging.Logger(__name__, logging.CRITICAL)
+    runner = web.AppRunner(
+        service.application(),
+        access_log=None,
+        logger=silent,
+        handler_cancellation=True,
+        shutdown_timeout=grace,
+    )
+    await runner.setup()
+    await web.TCPSite(runner, host, port, backlog=_BACKLOG).start()
+    on_ready(api_url(*runner.addresses[0][:2]).removesuffix("/v1"))
+    await signals.get()
+    say("Finishing the requests that are held. Another signal drops them.")
+    finishing, again = asyncio.create_task(runner.cleanup()), asyncio.create_task(signals.get())
+    await asyncio.wait([finishing, again], return_when=asyncio.FIRST_COMPLETED)
+    if not finishing.done():
+        raise RunInterrupted("Stopped before every request was answered.")

@@ -1,0 +1,161 @@
+import asyncio
+import gzip
+import json
+import signal
+import socket
+import subprocess
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+import aiohttp
+import pytest
+from aiohttp import test_utils
+from prometheus_client.parser import text_string_to_metric_families
+
+from slotbench.client import Extractor, Model
+from slotbench.client.service.app import Service
+from slotbench.client.service.settings import ServiceSettings
+
+CALL = "Call Ana Rodríguez"
+RECORD = {"text": CALL, "spans": [{"start": 5, "end": 18, "label": "person"}]}
+SETTINGS = ServiceSettings("127.0.0.1", 0, None, max_body=1000, max_queue=4)
+
+
+@pytest.fixture
+async def service(scripted):
+    """An HTTP client of a service on loopback."""
+
+    async def start(**changes):
+        extractor = replace(Extractor.zero_shot(["person"], Model(url=scripted.url)), retries=1)
+        app = Service(await stack.enter_async_context(extractor), replace(SETTINGS, **changes)).application()
+        return await stack.enter_async_context(test_utils.TestClient(test_utils.TestServer(app)))
+
+    async with AsyncExitStack() as stack:
+        yield start
+
+
+async def post(http, *texts, url="/extract", **options):
+    async with http.post(url, **options or {"json": {"texts": texts}}) as response:
+        return response.status, await response.json()
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+async def test_a_text_that_fails_takes_only_its_own_record(service, scripted):
+    faults = {"long": (400, "too long"), "cursed": (500, "broken")}
+    scripted.script = lambda body: (fault := faults.get(scripted.text_of(body))) and scripted.error(*fault)
+    http = await service()
+    long, cursed = (
+        {"text": text, "spans": [], "error": e}
+        for text, e in zip(faults, ["too long", "HTTP 500: broken"], strict=True)
+    )
+    assert await post(http, "long", CALL, "cursed", "") == (
+        200,
+        {"results": [long, RECORD, cursed, {"text": "", "spans": []}]},
+    )
+    assert await post(http, "cursed") == (200, {"results": [cursed]})
+    assert await post(http) == (200, {"results": []})
+    families = text_string_to_metric_families(await (await http.get("/metrics")).text())
+    samples = {
+        (each.name, *each.labels.values()): each.value for family in families for each in family.samples
+    }
+    assert samples["slotbench_texts_total", "error"] == samples["slotbench_requests_total", "200"] == 3
+    assert (samples["slotbench_spans_total", "person"], samples["slotbench_queue_texts",]) == (1, 0)
+
+
+async def test_a_bad_request_is_told_why_and_costs_nothing(service, scripted):
+    async def chunks():
+        yield b" " * 2000
+
+    http = await service()
+    for body, status, cause in [
+        (b'{"texts": ["a', 400, "not JSON"),
+        (b'{"texts": ["\xff"]}', 400, "not JSON"),
+        (b'{"texts": ["\\ud83d"]}', 400, "not JSON"),
+        (b'["a"]', 400, "no list named texts"),
+        (b'{"texts": "a"}', 400, "no list named texts"),
+        (b'{"texts": ["a", null]}', 400, "texts[1] is not"),
+        (b'{"texts": [], "labels": []}', 400, "other keys"),
+        (json.dumps({"texts": ["a"] * 5}), 413, "limit of 4 texts"),
+        (b" " * 1001, 413, "limit of 1,000 bytes"),
+        (chunks(), 413, "limit of 1,000 bytes"),
+    ]:
+        answer = await post(http, data=body)
+        assert (answer[0], cause in answer[1]["error"]) == (status, True), body
+    assert (await post(http, data=gzip.compress(b" " * 99_000), headers={"Content-Encoding": "gzip"}))[
+        0
+    ] == 413
+    assert (await post(http, json={"texts": ["a"]}, headers={"Origin": "http://localhost"}))[0] == 403
+    assert [(await http.get(path)).status for path in ("/extract", "/")] == [405, 404]
+    assert not scripted.asked
+
+
+async def test_a_full_queue_refuses_at_once_and_then_has_room_again(service, scripted):
+    free = asyncio.Event()
+    scripted.script = lambda body: until(free.is_set)
+    http = await service()
+    held = asyncio.create_task(post(http, "a", "b", "c"))
+    await until(lambda: len(scripted.asked) == 3)
+    refused = await http.post("/extract", json={"texts": ["d", "e"]})
+    assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
+    free.set()
+    assert (await held)[0] == (await post(http, "d", "e"))[0] == 200
+
+
+async def test_a_key_is_needed_for_all_but_health(service):
+    http = await service(key="sesame")
+    for offered, status in [("", 401), ("Bearer sésame", 401), ("bearer sesame", 200)]:
+        headers = {"Authorization": offered}
+        assert (await post(http, json={"texts": []}, headers=headers))[0] == status
+        assert (await http.get("/metrics", headers=headers)).status == status
+    assert (await http.get("/health")).status == 200
+
+
+async def test_it_outlives_a_restart_of_the_models_server(service, scripted):
+    async def statuses(*texts):
+        return (await http.get("/health")).status, (await post(http, *texts))[0]
+
+    http = await service(max_queue=100)
+    assert await statuses(CALL) == (200, 200)
+    scripted.stop()
+    assert await statuses(CALL) == await statuses(*"abcdefghijkl") == await statuses(CALL) == (503, 503)
+    scripted.start()
+    assert await statuses(CALL) == (200, 200)
+
+
+def test_what_cannot_work_is_refused_at_the_start(client, scripted):
+    words = ("serve", "--data", "demo", "--system", "copy", "--port")
+    assert "Set SLOTBENCH_API_KEY" in client(*words, 0, "--host", "0.0.0.0", exit_code=2).stderr
+    assert "is in use" in client(*words, scripted.port, exit_code=2).stderr
+    assert "no confidence" in client(*words, 0, "--min-confidence", 0.5, exit_code=2).stderr
+
+
+async def test_the_command_finishes_what_it_holds_and_logs_no_text_or_key(
+    client_process, scripted, monkeypatch
+):
+    free = asyncio.Event()
+    scripted.script = lambda body: until(free.is_set)
+    monkeypatch.setenv("SLOTBENCH_API_KEY", "sesame")
+    words = ("serve", "--data", "demo", "--url", scripted.url, "--decoding", "free", "--port", 0)
+    process = client_process(*words, stderr=subprocess.PIPE, text=True)
+    url = process.stdout.readline().strip()
+    with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as raw:
+        raw.sendall(b"POST /extract HTTP/1.1\r\nAuthorization Bearer sesame\r\n\r\n")
+        assert b" 400 " in raw.recv(100)
+    async with aiohttp.ClientSession(url, headers={"Authorization": "Bearer sesame"}) as http:
+        held = asyncio.create_task(post(http, CALL))
+        await until(lambda: scripted.asked)
+        process.send_signal(signal.SIGTERM)
+        log = ""
+        while "Finishing" not in log:
+            log += process.stderr.readline() or pytest.fail(log)
+        free.set()
+        assert await held == (200, {"results": [RECORD]})
+    assert process.wait(60) == 0
+    log += process.stderr.read() + process.stdout.read()
+    assert not any(secret in log for secret in ("sesame", "Ana", "Traceback"))
