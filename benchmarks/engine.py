@@ -1,4 +1,4 @@
-"""Prompts a second from the local engine and its peers, each started cold.
+"""Prompts a second, and F1, of the local engine and its peers, each started cold.
 
     SLOTBENCH_DATA=FOLDER python benchmarks/engine.py
 
@@ -19,6 +19,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -29,7 +30,9 @@ import torch
 from harness import PEERS, hardware, peak_gigabytes, peer
 from transformers import AutoConfig, AutoModel
 
+from slotbench.analysis import score_mentions
 from slotbench.client.config.recipe import Recipe
+from slotbench.client.core import Sentence
 from slotbench.client.corpora import load_corpus
 from slotbench.client.examples.pool import Pool
 from slotbench.client.examples.sampling import seeded_order
@@ -40,12 +43,18 @@ from slotbench.server.engine.cpu import has_fast_bfloat16
 CONCURRENCY = 256
 TORCH = f"torch=={torch.__version__.split('+')[0]}"
 DTYPE = "bfloat16" if has_fast_bfloat16() else "float32"
+# By default OpenVINO rounds activations and its cache to 8 bits, which the engine's default does not.
+UNROUNDED = {
+    "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+    "KV_CACHE_PRECISION": "bf16" if DTYPE == "bfloat16" else "f32",
+}
 
 
 @dataclass(frozen=True)
 class Result:
     rate: float
     usages: list[dict]
+    replies: list[str]
 
     def __str__(self) -> str:
         def mean(counts: Iterator[int]) -> str:
@@ -58,21 +67,32 @@ class Result:
         return f"{self.rate:.2f} prompts/s; mean tokens: {prompt} prompt, {cached}{reply} reply"
 
 
-def request_bodies(data: str, count: int, model: str, decoding: str) -> list[dict]:
-    corpus, recipe = load_corpus(data), Recipe()
-    pool, layout = Pool(corpus.splits["train"]), FORMATS[recipe.format]
-    prompter = Prompter(recipe, layout, pool.labels, corpus.task)
-    texts = list(dict.fromkeys(sentence.text for sentence in corpus.splits["dev"]))
-    bodies = []
-    for row in seeded_order(len(texts), 0)[:count]:
-        [messages] = prompter.prompts(texts[row], pool.examples(texts[row], recipe))
-        body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": recipe.max_tokens}
-        if decoding == "grammar":
-            body["regex"] = syntax_grammar(layout, pool.labels).regex
-        elif decoding == "grounded":
-            body["ebnf"] = grounded_grammar(layout, texts[row], pool.labels)
-        bodies.append(body)
-    return sorted(bodies, key=lambda body: [message["content"] for message in body["messages"]])
+class Workload:
+    def __init__(self, data: str, count: int, model: str) -> None:
+        corpus, recipe = load_corpus(data), Recipe()
+        pool, self._format = Pool(corpus.splits["train"]), FORMATS[recipe.format]
+        prompter, self._labels = Prompter(recipe, self._format, pool.labels, corpus.task), pool.labels
+        distinct = list({sentence.text: sentence for sentence in corpus.splits["dev"]}.values())
+        self._asked: list[tuple[Sentence, dict]] = []
+        for row in seeded_order(len(distinct), 0)[:count]:
+            text = distinct[row].text
+            [messages] = prompter.prompts(text, pool.examples(text, recipe))
+            body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": recipe.max_tokens}
+            self._asked.append((distinct[row], body))
+        self._asked.sort(key=lambda pair: [message["content"] for message in pair[1]["messages"]])
+
+    def bodies(self, decoding: str = "free") -> list[dict]:
+        def grammar(text: str) -> dict:
+            if decoding == "grammar":
+                return {"regex": syntax_grammar(self._format, self._labels).regex}
+            return {"ebnf": grounded_grammar(self._format, text, self._labels)} if decoding != "free" else {}
+
+        return [body | grammar(sentence.text) for sentence, body in self._asked]
+
+    def f1(self, replies: list[str]) -> float:
+        gold = [[(s.label, each.value(s), None, None) for s in each.spans] for each, _ in self._asked]
+        found = [[(*pair, None, None) for pair in self._format.parse(each, self._labels)] for each in replies]
+        return score_mentions(gold, found).micro_f1
 
 
 async def measure(url: str, bodies: list[dict]) -> Result:
@@ -87,15 +107,17 @@ async def measure(url: str, bodies: list[dict]) -> Result:
             async with session.post(f"{url}/chat/completions", json=body) as response:
                 if not response.ok:
                     raise click.ClickException(f"{url} answered {response.status}: {await response.text()}")
-                return (await response.json())["usage"]
+                return await response.json()
 
         # One short, unrelated request, so that lazy loading is not timed.
         await send(
             {"model": bodies[0]["model"], "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}
         )
         start = time.perf_counter()
-        usages = await asyncio.gather(*map(send, bodies))
-        return Result(len(bodies) / (time.perf_counter() - start), usages)
+        answers = await asyncio.gather(*map(send, bodies))
+        rate = len(bodies) / (time.perf_counter() - start)
+        replies = [answer["choices"][0]["message"]["content"] for answer in answers]
+        return Result(rate, [answer["usage"] for answer in answers], replies)
 
 
 @contextmanager
@@ -128,11 +150,13 @@ def is_healthy(port: int) -> bool:
     return False
 
 
-def run(name: str, command: list, bodies: list[dict]) -> Result:
-    with serving(name, [*command, "--device", "cpu", "--dtype", DTYPE]) as url:
-        result = asyncio.run(measure(url, bodies))
-        print(f"{name}: {result}", flush=True)
-    return result
+def run(name: str, command: list, bodies: list[dict], dtype: str = DTYPE) -> Result:
+    with serving(name, [*command, "--device", "cpu", "--dtype", dtype]) as url:
+        return asyncio.run(measure(url, bodies))
+
+
+def local_engine(model: str, bodies: list[dict], dtype: str) -> Result:
+    return run("local engine", [sys.executable, "-m", "slotbench.server.engine", model], bodies, dtype)
 
 
 def transformers_serve(model: str, bodies: list[dict], *flags: str) -> Result:
@@ -141,31 +165,34 @@ def transformers_serve(model: str, bodies: list[dict], *flags: str) -> Result:
     return run("transformers serve", [programs / "transformers", "serve", model, *flags], bodies)
 
 
-def openvino(model: str, bodies: list[dict]) -> Result:
+def openvino(model: str, bodies: list[dict], weights: str, **properties: object) -> Result:
     """In its own process, with no HTTP. It does not tell how many tokens it found cached."""
     programs = peer("openvino", "openvino-genai", "optimum-intel[openvino]", TORCH)
-    # The first two would report usage, and the last may be built for another torch.
-    subprocess.run(
-        [programs / "pip", "uninstall", "-qqy", "openvino-telemetry", "nncf", "torchvision"], check=True
-    )
-    exported = PEERS / f"openvino-{Path(model).name}"
+    # The first would report usage, and the second may be built for another torch.
+    subprocess.run([programs / "pip", "uninstall", "-qqy", "openvino-telemetry", "torchvision"], check=True)
+    exported = PEERS / f"openvino-{Path(model).name}-{weights}"
     if not (exported / "openvino_detokenizer.xml").exists():
-        export = ["export", "openvino", "--model", model, "--weight-format", "fp16", exported]
+        export = ["export", "openvino", "--model", model, "--weight-format", weights, exported]
         subprocess.run([programs / "optimum-cli", *export, "--task", "text-generation-with-past"], check=True)
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(bodies, file)
         file.flush()
-        script, cache = Path(__file__).with_name("openvino_peer.py"), "bf16" if DTYPE == "bfloat16" else "f32"
-        output = subprocess.check_output([programs / "python", script, exported, file.name, cache])
-    seconds, usages = json.loads(output.splitlines()[-1])
-    print(f"OpenVINO GenAI: {(result := Result(len(bodies) / seconds, usages))}", flush=True)
-    return result
+        script = Path(__file__).with_name("openvino_peer.py")
+        output = subprocess.check_output(
+            [programs / "python", script, exported, file.name, json.dumps(properties)]
+        )
+    seconds, usages, replies = json.loads(output.splitlines()[-1])
+    return Result(len(bodies) / seconds, usages, replies)
 
 
 PEER_RUNS = {
     "transformers": transformers_serve,
     "transformers-batching": lambda model, bodies: transformers_serve(model, bodies, "--continuous-batching"),
-    "openvino": openvino,
+    "openvino": partial(openvino, weights="fp16"),
+    "openvino-int8": partial(openvino, weights="int8"),
+    # Where it would compute in bfloat16, this hint leads it to its integer kernels.
+    "openvino-int8-f32": partial(openvino, weights="int8", INFERENCE_PRECISION_HINT="f32"),
+    "openvino-unrounded": partial(openvino, weights="fp16", **UNROUNDED),
 }
 
 
@@ -190,31 +217,47 @@ def matmul_limit(model: str, usages: list[dict]) -> float:
 @click.option(
     "--decoding", "decodings", type=click.Choice(["grammar", "grounded"]), multiple=True, help="Beside free."
 )
+@click.option(
+    "--dtype",
+    "dtypes",
+    multiple=True,
+    default=["int8", DTYPE],
+    help="The first is compared with all the rest.",
+)
 @click.option("--peer", "peers", type=click.Choice(list(PEER_RUNS)), multiple=True)
 @click.option("--rounds", type=click.IntRange(min=1), default=3, help="Sides take turns, and medians count.")
 @click.option("--url", help="Measure this server, ending in /v1, and start none.")
 def main(
-    model: str, data: str, prompts: int, decodings: list[str], peers: list[str], rounds: int, url: str | None
+    model: str,
+    data: str,
+    prompts: int,
+    decodings: list[str],
+    dtypes: list[str],
+    peers: list[str],
+    rounds: int,
+    url: str | None,
 ) -> None:
-    bodies = request_bodies(data, prompts, model, "free")
+    workload = Workload(data, prompts, model)
+    bodies = workload.bodies()
     print(f"{model}, {len(bodies)} {data} dev prompts\nThis machine: {hardware()}, {DTYPE}", flush=True)
     if url:
-        print(f"{url}: {asyncio.run(measure(url.rstrip('/'), bodies))}")
+        result = asyncio.run(measure(url.rstrip("/"), bodies))
+        print(f"{url}: {result}; F1 {workload.f1(result.replies):.1f}")
         return
-    engine = [sys.executable, "-m", "slotbench.server.engine", model]
+    sides = {dtype: partial(local_engine, model, bodies, dtype) for dtype in dtypes}
+    sides |= {name: partial(local_engine, model, workload.bodies(name), dtypes[0]) for name in decodings}
+    sides |= {name: partial(PEER_RUNS[name], model, bodies) for name in peers}
     rates = defaultdict(list)
     for _ in range(rounds):
-        ours = run("local engine", engine, bodies)
-        rates["free"].append(ours.rate)
-        rates["matmul limit"].append(matmul_limit(model, ours.usages))
-        for name in decodings:
-            held = run(f"local engine, {name}", engine, request_bodies(data, prompts, model, name))
-            rates[name].append(held.rate)
-        for name in peers:
-            rates[name].append(PEER_RUNS[name](model, bodies).rate)
+        for name, side in sides.items():
+            result = side()
+            print(f"{name}: {result}; F1 {workload.f1(result.replies):.1f}", flush=True)
+            rates[name].append(result.rate)
+            if name == DTYPE:
+                rates[f"matmul limit in {DTYPE}"].append(matmul_limit(model, result.usages))
     for name, own in rates.items():
-        spread, ratio = f"{min(own):.2f} to {max(own):.2f}", median(rates["free"]) / median(own)
-        print(f"{name}: {median(own):.2f} prompts/s ({spread}); free is {ratio:.2f} times that")
+        spread, ratio = f"{min(own):.2f} to {max(own):.2f}", median(rates[dtypes[0]]) / median(own)
+        print(f"{name}: {median(own):.2f} prompts/s ({spread}); {dtypes[0]} is {ratio:.2f} times that")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs in OpenVINO GenAI's environment: MODEL_FOLDER BODIES_FILE CACHE_TYPE. Prints seconds and tokens."""
+"""Runs in OpenVINO GenAI's environment: MODEL_FOLDER BODIES_FILE PROPERTIES. Prints its results."""
 
 import json
 import sys
@@ -10,9 +10,7 @@ import openvino_genai as genai
 folder, bodies = sys.argv[1], json.loads(Path(sys.argv[2]).read_text())
 scheduler = genai.SchedulerConfig()
 scheduler.enable_prefix_caching, scheduler.cache_size, scheduler.max_num_batched_tokens = True, 2, 512
-# By default it rounds activations and its cache to 8 bits, which the local engine does not.
-exact = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "KV_CACHE_PRECISION": sys.argv[3]}
-pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", exact)
+pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", json.loads(sys.argv[3]))
 tokenizer = pipeline.get_tokenizer()
 greedy = pipeline.get_config()
 greedy.do_sample, greedy.apply_chat_template, greedy.max_new_tokens = False, False, 2
@@ -28,4 +26,5 @@ usages = [
     {"prompt_tokens": prompt.get_shape()[1], "completion_tokens": len(result.m_generation_ids[0])}
     for prompt, result in zip(prompts, results, strict=True)
 ]
-print(json.dumps([seconds, usages]))
+replies = [tokenizer.decode(result.m_generation_ids[0]) for result in results]
+print(json.dumps([seconds, usages, replies]))

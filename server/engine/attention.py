@@ -1,35 +1,16 @@
 """Attention for many sequences laid end to end, over one store of keys and values."""
 
 import math
-from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding, scaled_dot_product_attention
 
-# Queries are taken this many at a time: the scores stay in the processor's cache, and most of the masked
-# half of the square is never computed.
-TILE_QUERIES = 128
-# Key counts are rounded up to this, since oneDNN compiles a kernel for each shape.
-KEY_MULTIPLE = 32
+from .tiles import Span, cut_tiles
+
 # In bits. Above this, bfloat16 cannot tell scores 1/4 apart. Some heads of some models reach thousands.
 LARGEST_ROUNDED_SCORE = 48
-
-
-@dataclass(frozen=True)
-class Span:
-    """A sequence's slots, in order. The last `queries` of them are computed in this pass."""
-
-    slots: list[int]
-    queries: int
-
-
-@dataclass(frozen=True)
-class Tile:
-    queries: int
-    first_position: int
-    store_rows: Tensor
-    predicts: bool
 
 
 class PackedAttention:
@@ -42,17 +23,14 @@ class PackedAttention:
         new_slots = torch.tensor([slot for span in spans for slot in span.slots[-span.queries :]])
         self._new_store_rows = (head_starts + new_slots).flatten().to(store.device)
         self._masks: dict[tuple[int, int | None], Tensor] = {}
-        self._tiles: list[Tile] = []
-        row, predicting = 0, set(predicting_rows)
-        for span in spans:
-            for start in range(len(span.slots) - span.queries, len(span.slots), TILE_QUERIES):
-                visible = span.slots[: start + TILE_QUERIES]
-                # Masked padding must still be finite, so it repeats a slot that has been written.
-                padded = torch.tensor(visible + visible[:1] * (-len(visible) % KEY_MULTIPLE))
-                store_rows = (head_starts + padded).unflatten(0, (2, -1)).to(store.device)
-                rows = range(row, row + len(visible) - start)
-                self._tiles.append(Tile(len(rows), start, store_rows, not predicting.isdisjoint(rows)))
-                row = rows.stop
+        self._tiles = cut_tiles(spans)
+        self._store_rows = [
+            (head_starts + torch.tensor(tile.slots())).unflatten(0, (2, -1)).to(store.device)
+            for tile in self._tiles
+        ]
+        self._sizes = [tile.queries for tile in self._tiles]
+        predicting, starts = set(predicting_rows), accumulate(self._sizes, initial=0)
+        self._predicts = [not predicting.isdisjoint(range(*ends)) for ends in pairwise(starts)]
 
     def attend(
         self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, window: int | None
@@ -64,23 +42,23 @@ class PackedAttention:
         # Torch copies one element at a time here, so wider elements are faster.
         flat_store.view(torch.int64).index_copy_(0, self._new_store_rows, fresh.view(torch.int64))
         # The heads that share a key head are folded into its queries, so that keys are not repeated.
-        grouped = query.unflatten(0, (key_heads, -1)).transpose(1, 2).contiguous()
+        grouped = query.unflatten(0, (key_heads, -1)).transpose(1, 2)
         group = grouped.shape[2]
-        parts = list(grouped.flatten(1, 2).split([tile.queries * group for tile in self._tiles], dim=1))
-        for at, tile in enumerate(self._tiles):
+        mixed = query.new_empty(count, key_heads, group, size)
+        parts = zip(grouped.split(self._sizes, 1), mixed.transpose(0, 1).split(self._sizes, 1), strict=True)
+        for at, (queries, part) in enumerate(parts):
             # Only logits read the last layer's output.
-            if layer < len(self._store) - 1 or tile.predicts:
-                keys, values = embedding(tile.store_rows, flat_store).unbind()
-                mask, seen_by_all = self._mask(at, group, window), 0 if window else tile.first_position
-                parts[at] = _mix(parts[at], keys, values, mask, seen_by_all, scale)
-        return torch.cat(parts, dim=1).view(key_heads, count, -1).transpose(0, 1).reshape(count, -1, size)
+            if layer == len(self._store) - 1 and not self._predicts[at]:
+                part.zero_()
+                continue
+            keys, values = embedding(self._store_rows[at], flat_store).unbind()
+            mask, seen_by_all = self._mask(at, group, window), 0 if window else self._tiles[at].shared
+            part.copy_(_mix(queries.flatten(1, 2), keys, values, mask, seen_by_all, scale).view_as(part))
+        return mixed.view(count, -1, size)
 
     def _mask(self, at: int, group: int, window: int | None) -> Tensor:
         if (at, window) not in self._masks:
-            tile = self._tiles[at]
-            keys = tile.store_rows.shape[-1]
-            distance = (torch.arange(tile.queries) + tile.first_position)[:, None] - torch.arange(keys)
-            mask = torch.where((distance < 0) | (distance >= (window or keys)), -torch.inf, 0)
+            mask = torch.where(self._tiles[at].hidden(window), -torch.inf, 0)
             self._masks[at, window] = mask.to(self._store).repeat_interleave(group, 0)
         return self._masks[at, window]
 

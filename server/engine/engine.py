@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
+from ..settings import TEMPLATE_DATE
 from .constraint import STACK_BYTES, GrammarCompiler
 from .generation import Generation
 from .logprobs import Logprobs
@@ -114,7 +115,11 @@ class Engine:
     def _render(self, chat: Chat) -> str:
         if not self.model.tokenizer.chat_template:
             raise RequestError("This model has no chat template. Use /v1/completions, or a chat model.")
-        arguments: dict[str, Any] = {"add_generation_prompt": True, **chat.template_arguments}
+        arguments: dict[str, Any] = {
+            "add_generation_prompt": True,
+            "date_string": f"{TEMPLATE_DATE:%d %b %Y}",
+            **chat.template_arguments,
+        }
         try:
             return str(
                 self.model.tokenizer.apply_chat_template(

@@ -16,7 +16,7 @@ LARGEST = 127
 # oneDNN is fast only on unsigned inputs, so they are shifted by this.
 ZERO_POINT = 128
 # Channels that are rotated together while a pass runs. Larger blocks cost more and gain little.
-BLOCK = 64
+BLOCK = 32
 SAME_SIZE_INTEGER = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
 
 
@@ -69,30 +69,38 @@ def check_support(device: str) -> None:
 
 
 class Int8Linear(nn.Module):
-    """Rotates its input block by block, and rounds each token with a scale of its own."""
+    """Rounds each token with a scale of its own. It rotates its input in blocks, unless that is `rotated`."""
 
     # T5 asks what type its last layer's weight has.
     weight = None
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, rotated: bool = False
+    ) -> None:
         super().__init__()
-        self._rotation = rotate(torch.eye(math.gcd(weight.shape[1], BLOCK))).to(dtype)
-        # The inverse undoes the rounding of the rotation's own entries.
-        blocks = weight.float().reshape(-1, len(self._rotation)) @ self._rotation.float().inverse().T
-        self._weights = Int8Weights(blocks.view(weight.shape))
-        self._bias = bias
+        self._dtype, self._bias, self._rotation = dtype, bias, None
+        if not rotated:
+            self._rotation = rotate(torch.eye(math.gcd(weight.shape[1], BLOCK))).to(dtype)
+            # The inverse undoes the rounding of the rotation's own entries.
+            weight = _in_blocks(weight.float(), self._rotation.float().inverse().T)
+        self._weights = Int8Weights(weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        dtype = self._rotation.dtype
-        blocks = inputs.to(dtype).reshape(-1, len(self._rotation))
-        rotated = (blocks @ self._rotation).view(-1, inputs.shape[-1])
+        rows = inputs.to(self._dtype).flatten(0, -2)
+        if self._rotation is not None:
+            rows = _in_blocks(rows, self._rotation)
         # Positive floats are in the same order as their bits, and integers are compared faster.
-        peaks = rotated.abs().view(SAME_SIZE_INTEGER[dtype]).amax(-1, keepdim=True).view(dtype)
+        sizes = rows.abs()
+        peaks = sizes.view(SAME_SIZE_INTEGER[self._dtype]).amax(-1, keepdim=True).view(self._dtype)
         # One short of the largest, since bfloat16 may round the step down.
         steps = peaks.clamp_(min=1e-12).div_(LARGEST - 1)
-        outputs = self._weights.times(as_bytes(rotated.div_(steps)), dtype).mul_(steps)
+        outputs = self._weights.times(as_bytes(torch.div(rows, steps, out=sizes)), self._dtype).mul_(steps)
         outputs = outputs.view(*inputs.shape[:-1], outputs.shape[1])
         return outputs if self._bias is None else outputs.add_(self._bias)
+
+
+def _in_blocks(rows: Tensor, rotation: Tensor) -> Tensor:
+    return (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
 
 
 def quantize_linear_layers(network: nn.Module, dtype: torch.dtype) -> None:

@@ -52,16 +52,19 @@ class Int8Llama:
 class _Layer:
     def __init__(self, layer: Any, dtype: torch.dtype) -> None:
         attention, mlp, config = layer.self_attn, layer.mlp, layer.self_attn.config
+        size = attention.head_dim
         self._dtype, self._index, self._scale = dtype, attention.layer_idx, attention.scaling
         self._window = getattr(attention, "sliding_window", getattr(config, "sliding_window", None))
         self._rotary = getattr(attention, "use_rope", True)
         self._heads = [config.num_attention_heads, config.num_key_value_heads, config.num_key_value_heads]
 
         def joined(name: str) -> Tensor:
-            """The two channels of each rotary pair go side by side, to be turned as one complex number."""
             query, key, value = (getattr(getattr(attention, f"{part}_proj"), name) for part in "qkv")
-            halves = torch.cat([query, key]).unflatten(0, (-1, 2, attention.head_dim // 2))
-            return torch.cat([halves.transpose(1, 2).flatten(0, 2), value])
+            # The two channels of each rotary pair go side by side, to be turned as one complex number.
+            paired = torch.cat([query, key]).unflatten(0, (-1, 2, size // 2)).transpose(1, 2).flatten(0, 2)
+            # Attention keeps a rotation of each head's values, so its output needs none of its own.
+            rotated = rotate(value.unflatten(0, (-1, size)).movedim(1, -1)).movedim(-1, 1).flatten(0, 1)
+            return torch.cat([paired, rotated])
 
         bias = None if attention.q_proj.bias is None else joined("bias")
         self._query_key_value = _reading(layer.input_layernorm, joined("weight"), bias)
@@ -69,7 +72,11 @@ class _Layer:
             _reading(layer.post_attention_layernorm, each.weight, each.bias)
             for each in (mlp.gate_proj, mlp.up_proj)
         )
-        self.output, self._down = _writing(attention.o_proj, dtype), _writing(mlp.down_proj, dtype)
+        weight, bias = _writing(attention.o_proj)
+        self.output = Int8Linear(
+            rotate(weight.unflatten(1, (-1, size))).flatten(1), bias, dtype, rotated=True
+        )
+        self._down = Int8Linear(*_writing(mlp.down_proj), dtype)
 
     def attend(self, inputs: Tensor, turns: Tensor, attention: PackedAttention) -> Tensor:
         heads = self._query_key_value.times(inputs, torch.float32, STEP).unflatten(1, (sum(self._heads), -1))
@@ -88,6 +95,6 @@ def _reading(norm: Any, weight: Tensor, bias: Tensor | None) -> Int8Weights:
     return Int8Weights(rotate(weight.float() * norm.weight), bias)
 
 
-def _writing(linear: nn.Linear, dtype: torch.dtype) -> Int8Linear:
-    """A layer that adds to the hidden state."""
-    return Int8Linear(rotate(linear.weight.T).T, None if linear.bias is None else rotate(linear.bias), dtype)
+def _writing(linear: nn.Linear) -> tuple[Tensor, Tensor | None]:
+    """The weight and bias of a layer that adds to the hidden state."""
+    return rotate(linear.weight.T).T, None if linear.bias is None else rotate(linear.bias)

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig
 
-from .attention import PackedAttention, Span
+from .attention import PackedAttention
 from .forward import forward_pass
 from .generation import Generation
 from .lanes import Lanes
 from .model import Model
 from .scheduler import Scheduler, Sequence, Step
+from .tiles import Span
 
 # In these, tokens meet only in causal attention, which is all that packing replaces. Each is tested.
 ARCHITECTURES = (
@@ -31,6 +32,8 @@ ARCHITECTURES = (
     "smollm3",
 )
 CPU_BATCH_TOKENS = 512
+# Its products are so fast that reading the weights would take a tenth of a smaller pass.
+INT8_BATCH_TOKENS = 1024
 GPU_BATCH_TOKENS = 2048
 
 
@@ -56,8 +59,9 @@ class PackedBackend(Lanes):
         capacity = self._store.shape[2]
         self.model = replace(model, context_length=min(model.context_length, capacity))
         on_cpu = network.device.type == "cpu"
+        cpu_tokens = INT8_BATCH_TOKENS if model.int8 else CPU_BATCH_TOKENS
         self._logits = forward_pass(model)
-        self._scheduler = Scheduler(capacity, CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
+        self._scheduler = Scheduler(capacity, cpu_tokens if on_cpu else GPU_BATCH_TOKENS)
         super().__init__(model.network.device, threads)
 
     def submit(self, generation: Generation) -> None:
@@ -68,6 +72,8 @@ class PackedBackend(Lanes):
 
     def _work(self) -> None:
         while batch := self._wait_for_batch():
+            # Replies that go on from one prefix become neighbours, and so can share a tile of attention.
+            batch.sort(key=lambda step: (len(step.tokens) > step.predictions, step.sequence.slots))
             computed = self._run(batch)
             with self._changed:
                 for step in batch:

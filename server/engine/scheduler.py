@@ -109,6 +109,8 @@ class Scheduler:
         tokens = sequence.generation.tokens[len(sequence.slots) :][:room]
         predictions = 0
         if len(tokens) == sequence.uncomputed:
+            # A few rows past a full batch would cost the matrix kernels a whole block more.
+            del sequence.draft[room - len(tokens) :]
             tokens += sequence.draft
             predictions = 1 + len(sequence.draft)
         while self._cache.available < len(tokens):

@@ -7,6 +7,8 @@ import pytest
 from openai.types import Completion, Model
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
+from slotbench.server.engine.request import Chat, Request
+
 LETTERS = {"regex": "[a-z]{200}"}
 
 
@@ -40,6 +42,13 @@ async def test_other_ways_to_write_a_chat(server):
     assert await server.text(messages=parts) == await server.text(messages=plain)
     bannered = await server.chat(extra_body={"chat_template_kwargs": {"banner": "##"}, "unknown": 1})
     assert bannered.usage.prompt_tokens == (await server.chat()).usage.prompt_tokens + 2
+
+
+async def test_a_template_is_always_told_the_same_date(llama, start_engine, ask):
+    engine = start_engine(llama)
+    engine.model.tokenizer.chat_template = "{{ '#' * (date_string[-2:] | int) }}"
+    [reply] = await ask(engine, [Request(Chat([{"role": "user", "content": ""}], {}), 1)])
+    assert reply.ending.prompt_tokens == 24
 
 
 async def test_reply_lengths(server):

@@ -6,11 +6,12 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from slotbench.server.engine import cpu
+from slotbench.server.engine import attention, cpu
 from slotbench.server.engine.generation import Generation
 from slotbench.server.engine.packed import ARCHITECTURES
 from slotbench.server.engine.request import Chat, Grammar, Request, Sampling
 from slotbench.server.engine.scheduler import Scheduler
+from slotbench.server.engine.tiles import cut_tiles
 
 REPLY = 12
 LONGROPE = {
@@ -34,6 +35,13 @@ def generated(path, prompts, max_tokens=REPLY, **settings):
         ].tolist()
         for prompt in prompts
     ]
+
+
+def is_greedy(network, prompt, reply):
+    """What `generate` would show, in one pass instead of one a token."""
+    with torch.inference_mode():
+        logits = network(torch.tensor([prompt + reply[:-1]]), logits_to_keep=len(reply)).logits
+    return logits[0].argmax(-1).tolist() == reply
 
 
 @pytest.fixture
@@ -92,6 +100,18 @@ async def test_prompt_longer_than_a_batch(tiny_model, start_engine, ask, reply_t
     assert reply_tokens(sent) == generated(path, sent)
 
 
+@pytest.mark.parametrize("architecture", ["llama", "mistral"])
+async def test_replies_after_one_prefix_share_tiles(
+    architecture, tiny_model, start_engine, ask, reply_tokens, monkeypatch
+):
+    tiles = []
+    monkeypatch.setattr(attention, "cut_tiles", lambda spans: tiles.extend(cut := cut_tiles(spans)) or cut)
+    path, sent = tiny_model(architecture), prompts(5, longest=9)
+    await ask(start_engine(path), [Request(prompt, REPLY) for prompt in sent])
+    assert reply_tokens(sent) == generated(path, sent)
+    assert any(len(tile.spans) > 1 and tile.shared >= 30 for tile in tiles)
+
+
 async def test_drafts_that_are_partly_right(tiny_model, start_engine, ask, reply_tokens, monkeypatch):
     path, sent = tiny_model(), prompts(4)
     expected = generated(path, sent, 40)
@@ -115,7 +135,10 @@ async def test_eviction_and_preemption(tiny_model, start_engine, ask, reply_toke
     engine = start_engine(path, memory_bytes=200 * 256)
     assert engine.model.context_length == 200
     await ask(engine, [Request(prompt, 120) for prompt in sent])
-    assert reply_tokens(sent) == generated(path, sent, 120)
+    network = AutoModelForCausalLM.from_pretrained(path)
+    for prompt, reply in zip(sent, reply_tokens(sent), strict=True):
+        assert is_greedy(network, prompt, reply)
+        assert len(reply) == 120 or reply[-1] == 0
     assert preempted
 
 
@@ -162,7 +185,7 @@ async def test_bfloat16_without_torchs_private_operators(llama, start_engine, fi
     assert (ours - expected).norm() < 0.1 * expected.norm()
 
 
-async def test_a_real_model(start_engine, ask):
+async def test_a_real_model(start_engine, ask, reply_tokens):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     tokenizer = AutoTokenizer.from_pretrained(name)
     opening = [
@@ -178,7 +201,8 @@ async def test_a_real_model(start_engine, ask):
         tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False) for chat in chats
     ]
     replies = await ask(start_engine(name, 1 << 26), [Request(Chat(chat, {}), 16) for chat in chats])
-    expected = generated(name, sent, 16)
-    assert [reply.text for reply in replies] == tokenizer.batch_decode(expected, skip_special_tokens=True)
-    assert [reply.ending.completion_tokens for reply in replies] == list(map(len, expected))
+    network, written = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), reply_tokens(sent)
+    assert all(is_greedy(network, *pair) for pair in zip(sent, written, strict=True))
+    assert [reply.text for reply in replies] == tokenizer.batch_decode(written, skip_special_tokens=True)
+    assert [reply.ending.completion_tokens for reply in replies] == list(map(len, written))
     assert replies[1].ending.cached_tokens > 30

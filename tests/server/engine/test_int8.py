@@ -9,13 +9,13 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from slotbench.server.engine import int8, int8_llama
+from slotbench.server.engine import int8, packed
 from slotbench.server.engine.model import load_model
 from slotbench.server.engine.packed import ARCHITECTURES
-from slotbench.server.engine.request import Request
 
-# The last is longer than a batch, so that one pass predicts nothing.
-PROMPTS = [random.Random(size).choices(range(1, 280), k=size) for size in (1, 9, 40, 90, 1020)]
+# The last is longer than two batches, so that a pass predicts nothing.
+BATCH = 64
+PROMPTS = [random.Random(size).choices(range(1, 280), k=size) for size in (1, 9, 40, 200)]
 
 
 def error(ours, exact):
@@ -23,22 +23,20 @@ def error(ours, exact):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-async def test_logits_are_near_those_of_float32(architecture, tiny_model, start_engine, first_logits):
+async def test_logits_are_near_those_of_float32(
+    architecture, tiny_model, start_engine, first_logits, monkeypatch
+):
     path = tiny_model(architecture, initializer_range=0.15)
     network = AutoModelForCausalLM.from_pretrained(path, dtype=torch.float32).requires_grad_(False)
     for weight in network.parameters():
         if weight.dim() == 1:  # Biases start at 0 and gains at 1, which would hide one that is left out.
             weight += 0.3 * torch.randn_like(weight)
     network.save_pretrained(path)
-    sent = PROMPTS if architecture in ("llama", "phi3") else PROMPTS[:-1]
+    monkeypatch.setattr(packed, "INT8_BATCH_TOKENS", BATCH)
     engine = start_engine(path, dtype="int8")
-    exact = torch.stack([network(torch.tensor([prompt])).logits[0, -1] for prompt in sent])
+    exact = torch.stack([network(torch.tensor([prompt])).logits[0, -1] for prompt in PROMPTS])
     assert engine.model.dtype == "int8"
-    assert 0.005 < error(await first_logits(engine, sent), exact) < 0.07
-
-
-def test_the_faster_pass_is_for_batched_architectures():
-    assert set(int8_llama.ARCHITECTURES) < set(ARCHITECTURES)
+    assert 0.005 < error(await first_logits(engine, PROMPTS), exact) < 0.07
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -67,10 +65,10 @@ assert torch.allclose(sums, torch.tensor(256.0)), sums
     subprocess.run([sys.executable, "-c", check], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
 
 
-async def test_an_encoder_decoder(start_engine, ask):
-    engine = start_engine("google-t5/t5-small", dtype="int8")
-    [reply] = await ask(engine, [Request("translate English to German: Good morning.", 12)])
-    assert reply.text == "Guten Morgen."
+async def test_an_encoder_decoder(tiny_t5, start_engine, first_logits):
+    exact = await first_logits(start_engine(tiny_t5), PROMPTS[:3])
+    engine, possible = start_engine(tiny_t5, dtype="int8"), exact.isfinite()
+    assert 0.005 < error((await first_logits(engine, PROMPTS[:3]))[possible], exact[possible]) < 0.07
     assert not any(isinstance(layer, torch.nn.Linear) for layer in engine.model.network.modules())
 
 
