@@ -58,11 +58,16 @@ def test_the_real_sglang(client):
             url = server.stdout.readline().strip()
             flags = ("--limit", 2, "--decoding", "free,grammar,grounded", "--preset", "best")
             result = client("evaluate", "--url", url, *flags, *FEW)
+            flags = ("--formats", "inline,bio,prose,json-records", "--decoding", "grammar,grounded,guided")
+            # So low a threshold leaves the model a choice.
+            more = client("evaluate", "--url", url, *flags, "--guide-threshold", 0.001, "--limit", 1, *FEW)
         finally:
             server.terminate()
     assert len(result.json["cells"]) == 10
     assert all("engine:sglang" in cell["signature"] for cell in result.json["cells"])
     assert_held_to_their_grammars(result.json)
+    assert [cell["completion_tokens"] > 0 for cell in more.json["cells"]] == [True] * 12
+    assert_held_to_their_grammars(more.json)
 
 
 @needs_sglang
