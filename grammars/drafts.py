@@ -6,17 +6,21 @@ from collections.abc import Callable, Sequence
 FENCED = re.compile(r"^```[\w-]*[ \t\r]*\n(.*?)(?:^```[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE)
 
 _FINAL = r"(?:final|corrected|revised|updated)(?: (?:answer|response|output|result|version|list))?"
+_AGAIN = r"(?:second|third|new|another) (?:try|attempt)|attempt [2-9]|correction"
 _HEADING = (
-    rf"(?:^[#* ]{{0,8}}({_FINAL}|correction|answer|output)|\b(final answer)(?: is)?)"
+    rf"(?:^[#*` ]{{0,8}}({_FINAL}|{_AGAIN}|answer|output)|\b(final answer)(?: is)?)"
     r"\*{0,2}(?::\*{0,2}|\r?$)"
 )
-_SECOND_THOUGHT = r"^((?:but )?wait|actually|oops|sorry|no|on second thought)[,.!](?!.{0,80}\b(?:also|too)\b)"
+_SECOND_THOUGHT = (
+    r"^((?:but )?wait|actually|oops|sorry|no|on second thought)[,.!](?!.{0,80}\b(?:also|too)\b)"
+    r"|\b(let me (?:fix|correct|redo|revise))\b"
+)
 _MUSING = r"^(hmm+|okay|alright|maybe|perhaps|let me(?! know)|let['’]s|the user|(?:i|we) need to)\b"
 _HEADINGS = re.compile(_HEADING, re.IGNORECASE | re.MULTILINE)
 _NEW_ATTEMPTS = re.compile(f"{_HEADING}|{_SECOND_THOUGHT}", re.IGNORECASE | re.MULTILINE)
 _DELIBERATION = re.compile(f"{_SECOND_THOUGHT}|{_MUSING}", re.IGNORECASE | re.MULTILINE)
 _LEAD_IN = re.compile(
-    r"\s*(?:(?:sure|certainly|of course|here)\b.*\n|.*:\**[ \r]*\n)?\s*(?:```.*\n)?", re.IGNORECASE
+    r"\s*(?:(?:sure|certainly|of course|here)\b.*\n|.*:\**[ \r]*\n)?\s*(?:```[\w-]*)?", re.IGNORECASE
 )
 
 

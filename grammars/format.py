@@ -12,6 +12,7 @@ from .labels import known_label
 from .mention import Mention, single_spaced
 from .placing import Placed, Placer, is_grounded
 from .reasoning import split_reasoning
+from .records import records_joined
 from .strict import unwrapped
 from .values import as_in_sentence, says_nothing
 
@@ -162,14 +163,15 @@ class Format(ABC):
         )
 
     def _is_answer(self, answer: str, labels: tuple[str, ...], text: str, truncated: bool = False) -> bool:
-        if any(known_label(label, labels) or not labels for label, _ in self.find(answer, labels, truncated)):
+        pairs = records_joined(list(self.find(answer, labels, truncated)), labels)
+        if any(known_label(label, labels) or not labels for label, _ in pairs):
             return True
         return not truncated and self.says_nothing(answer, labels, text)
 
     def _mentions(self, answer: str, labels: tuple[str, ...], truncated: bool) -> list[Mention]:
         return [
             Mention(known_label(label, labels) or label.strip(), spaced)
-            for label, value in self.find(answer, labels, truncated)
+            for label, value in records_joined(list(self.find(answer, labels, truncated)), labels)
             if (spaced := single_spaced(value))
         ]
 

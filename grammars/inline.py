@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .copies import Copy, is_like
 from .copying import CopyFormat
 from .terms import Term, either, joined, optional, repeated
-from .xml_tags import ENTITY, XmlTags, unescaped
+from .xml_tags import ENTITY, XmlTags, unescaped, without_attributes
 
 _TAG = re.compile(r"<(/?)([^<>\n]+)>")
 _CHARACTER = rf"(?:[^<&]|{ENTITY})"
@@ -39,6 +39,7 @@ class Inline(CopyFormat):
 
     def unmark(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Copy:
         """Tags may nest, though a tag around others counts only if it is a label."""
+        answer = without_attributes(answer)
         pieces, spans, length, reached = [], list[tuple[int, int, str]](), 0, 0
         opened: dict[str, list[tuple[int, int]]] = {}
         for tag in _TAG.finditer(answer):

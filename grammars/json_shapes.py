@@ -5,10 +5,8 @@ from typing import Any
 
 from .json_text import Members
 from .labels import known_label
+from .records import LABEL_FIELDS, VALUE_FIELDS
 
-# A key's last word counts, so that `entity_type` and `slotValue` are known too. Earlier ones are likelier.
-_LABEL_KEYS = ("label", "type", "tag", "category", "class", "kind", "group", "slot", "entity", "name", "key")
-_VALUE_KEYS = ("value", "values", "text", "span", "mention", "word", "phrase", "surface", "entity", "name")
 _REMARKS = {
     "start",
     "end",
@@ -54,14 +52,14 @@ def _members(members: Members, under: str, labels: tuple[str, ...], is_cut: bool
         return members
     if record := _record(members, labels):
         return [record]
-    if known_label(under, labels) and (values := _under(_VALUE_KEYS, members)):
+    if known_label(under, labels) and (values := _under(VALUE_FIELDS, members)):
         return [(under, values[0][1])]  # {"city": {"text": "Oslo"}}
     wraps = any(isinstance(value, list) and not known_label(key, labels) for key, value in members)
     kept = []
     for key, value in members:
         if known_label(key, labels) or not isinstance(value, str):
             kept.append((key, value))
-        elif is_cut and key.lower().endswith(_LABEL_KEYS + _VALUE_KEYS):
+        elif is_cut and key.lower().endswith(LABEL_FIELDS + VALUE_FIELDS):
             continue  # half a record
         elif known_label(value, labels):
             kept.append((value, key))  # {"Oslo": "city"}
@@ -72,11 +70,16 @@ def _members(members: Members, under: str, labels: tuple[str, ...], is_cut: bool
 
 def _record(members: Members, labels: tuple[str, ...]) -> tuple[str, Any] | None:
     """An object with a key for the label and a key for the value. Labels may have those keys' names."""
-    naming = [member for member in _under(_LABEL_KEYS, members) if isinstance(member[1], str)]
+    # Label Studio's `labels` is a list of one.
+    lone = (
+        (key, value[0] if isinstance(value, list) and len(value) == 1 else value)
+        for key, value in _under(LABEL_FIELDS, members)
+    )
+    naming = [(key, value) for key, value in lone if isinstance(value, str)]
     known = [member for member in naming if known_label(member[1], labels)]
     for label in known or [member for member in naming if not known_label(member[0], labels)]:
-        for value in _under(_VALUE_KEYS, members):
-            if value is not label and (known or not known_label(value[0], labels) or label[0] == "label"):
+        for value in _under(VALUE_FIELDS, members):
+            if value[0] != label[0] and (known or not known_label(value[0], labels) or label[0] == "label"):
                 return label[1], value[1]
     if len(members) == 2 and not any(known_label(key, labels) for key, _ in members):
         return _tuple([value for _, value in members], labels)

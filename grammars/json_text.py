@@ -21,8 +21,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=Members, parse_int=str, parse_floa
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|(?<!\w)'(?:[^'\\\n]|\\.|(?<=\w)'(?!\s*+[,:}\]]))*+'"""
 _ENDED = r"(?=\s*+[,}\]])"
 _TOKEN = re.compile(
-    rf"(?P<key>{_STRING}|[^\W\d][\w.-]*+)\s*+:|(?P<value>{_STRING}|-?\d++(?:\.\d++)?{_ENDED})"
-    rf"|(?P<null>(?:null|None|true|false){_ENDED})|(?P<open>[\[{{])|(?P<close>[\]}}])|\w[\w.-]*+|\\.|[^\s,]"
+    rf"(?P<key>{_STRING}|[^\W\d][\w.-]*+)\s*+[:：]|(?P<value>{_STRING}|-?\d++(?:\.\d++)?{_ENDED})"
+    rf"|(?P<null>(?:null|None|true|false){_ENDED})|(?P<open>[\[{{])|(?P<close>[\]}}])|\w[\w.-]*+|\\.|[^\s,，]"
 )
 # Members may come without their braces.
 _START = re.compile(r"""[\[{](?=\s*+(?:[\[\]{}"'“/]|[\w.-]++\s*+:))|(?="[^"\n]{1,80}"\s*+:\s*+["\[\d])""")
@@ -57,7 +57,9 @@ def _document(answer: str, start: int, cut_line: int) -> tuple[object, int, bool
             closed = unclosed.pop()
             if isinstance(closed, Members):
                 if has_strays and innermost is not None:
-                    closed[:] = _repaired(answer[innermost : token.end()]) or closed
+                    source = answer[innermost : token.end()]
+                    # One that cannot be read must not pass for empty.
+                    closed[:] = _repaired(source) or closed or [("", source)]
                 innermost = None
             if len(unclosed) <= (not isinstance(root, Members)):
                 return root, token.end(), False
@@ -67,6 +69,8 @@ def _document(answer: str, start: int, cut_line: int) -> tuple[object, int, bool
                 unclosed[-1].append(value if key is None else Members([(key, value)]))
             elif key is not None or kind == "open":
                 unclosed[-1].append((key or "", value))
+            else:
+                has_strays = True
             key = None
             if kind == "open":
                 unclosed.append(value)

@@ -1,9 +1,13 @@
 """One `label: value` a line."""
 
+import re
 from collections.abc import Iterator
 
 from .labels import known_label
 from .lines import LineFormat, whole_lines
+
+# Without a bullet, a whole sentence is a remark.
+_ITEM = re.compile(r"(?:[-*•+–·]|\d+[.)]) .+|.*[^.!?]")
 
 
 class KeyValue(LineFormat):
@@ -13,8 +17,8 @@ class KeyValue(LineFormat):
     after_value = ""
 
     def lenient_line(self, known_label: str) -> str:
-        bullet = r"(?:[-*•+–·] +|\d+[.)] +)??"
-        label = rf"{known_label}|(?!\d+[.)] )[^\s:：*•+–·-][^:：*]*|-[\w.-]*"
+        bullet = r"(?:[-*•+–·] +|\d+(?:[.)] +|、))??"
+        label = rf"{known_label}|(?!\d+(?:[.)] |、))[^\s:：*•+–·-][^:：*]*|-[\w.-]*"
         return rf"{bullet}\**(?P<label>{label})\**[:：](?:\*\*)?(?P<value>.*)"
 
     def strict_line(self, label: str) -> str:
@@ -31,7 +35,7 @@ class KeyValue(LineFormat):
             if pair and not pair[1].strip():
                 heading = known_label(pair[0], labels)
                 yield pair
-            elif heading and line.strip() and not (pair and _is_a_label(pair[0], labels)):
+            elif heading and _ITEM.fullmatch(line.strip()) and not (pair and _is_a_label(pair[0], labels)):
                 yield heading, line
             else:
                 heading = None

@@ -8,7 +8,7 @@ from .control_tokens import CONTROL_TOKEN
 _THOUGHT = (
     r"(?:\w{1,8}[:|])?(?:think(?:ing|_fast|_faster)?|thoughts?|reasoning|analysis|scratchpad|reflection)"
 )
-_ANSWER = r"(?:final_)?answer|final|response|output|solution"
+_ANSWER = r"(?:final_)?answer"
 # What follows each of these is reasoning, or is the answer. Most are from SGLang's reasoning parsers.
 _TO_REASONING = (
     rf"<{_THOUGHT}>|\[{_THOUGHT}\]|◁think▷|</(?:{_ANSWER})>",
@@ -24,7 +24,7 @@ _TO_ANSWER = (
 )
 _MARKER = re.compile(
     rf"(?P<reasoning>{'|'.join(_TO_REASONING)})|(?P<answer>{'|'.join(_TO_ANSWER)})"
-    rf"|<\|start\|>assistant|{CONTROL_TOKEN.pattern}",
+    rf"|<\|start\|>assistant|</?(?:final|response|output|solution)>|{CONTROL_TOKEN.pattern}",
     re.IGNORECASE,
 )
 

@@ -18,7 +18,7 @@ _PAIRS = ("**", "__", "``", '""', "''", "“”", "‘’", "„“", "«»", "�
 _BULLET = re.compile(r"\A(?:[-*+–] |[•·] ?|\(?\d{1,3}[.)] |\d{1,3}、)")
 _TRAILING = re.compile(r"(?:[.,;。，；]| \([^()]{1,80}\))\Z")
 _MOST_LAYERS = 8
-_BETWEEN_ITEMS = re.compile(r"(,? (?:and|&) |[,;] ?|[，；、]| [|/] )")
+_BETWEEN_ITEMS = re.compile(r"(,? (?:and|&) |[,;] ?|[，；、،] ?| [|/] )")
 _MOST_PARTS = 4  # of one value in a list: `Paris, Texas` has two
 
 

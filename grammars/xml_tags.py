@@ -9,6 +9,8 @@ from .format import Format
 ENTITY = r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});"
 # A value may hold a bare `<` or `&` but no tag, so an element that wraps others is passed over.
 _ELEMENT = re.compile(r"<([^<>]+)>((?:[^<]|<(?![^<>]+>))*+)</\1>", re.IGNORECASE)
+_WITH_ATTRIBUTES = re.compile(r"""<([\w.-]+)((?: [\w-]+=(?:"[^"<>]*"|'[^'<>]*'))++) ?>([^<]*)</\1>""")
+_LABEL_ATTRIBUTE = re.compile(r""" (?:label|type|class|category)=["']([^"']+)""")
 _DOCUMENT = re.compile(rf"(?:<([^<>]+)>(?:[^<&]|{ENTITY})+</\1>\s*)+")
 
 
@@ -25,11 +27,21 @@ class XmlTags(Format):
         return html.escape(text, quote=False)
 
     def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
-        for label, value in _ELEMENT.findall(answer):
+        for label, value in _ELEMENT.findall(without_attributes(answer)):
             yield unescaped(label), unescaped(value)
 
     def is_well_formed(self, answer: str, labels: tuple[str, ...]) -> bool:
         return _DOCUMENT.fullmatch(answer) is not None
+
+
+def without_attributes(answer: str) -> str:
+    """`<entity type="city">` is `<city>`, and so is `<city id="1">`."""
+
+    def plain(element: re.Match[str]) -> str:
+        label = attribute[1] if (attribute := _LABEL_ATTRIBUTE.search(element[2])) else element[1]
+        return f"<{label}>{element[3]}</{label}>"
+
+    return _WITH_ATTRIBUTES.sub(plain, answer) if "=" in answer else answer
 
 
 def unescaped(text: str) -> str:

@@ -57,6 +57,8 @@ def test_only_the_final_answer_is_read(any_format, read):
         "DRAFT\nSo the final answer is: ANSWER",
         "DRAFT\n\n## Final Response\n\nANSWER",
         "DRAFT\nWait, that is a name.\nANSWER",
+        "First try:\nDRAFT\nSecond try:\nANSWER",
+        "DRAFT\n\nHmm, let me fix that.\nANSWER",
         "ANSWER\nActually, I am sure.",
     ]
     for wrapping in wrappings:
@@ -130,6 +132,7 @@ def test_why_a_reply_gives_no_answer(any_format, reply, reason):
         ("json", '[{"city": "Bern"}]', None),
         ("json", '[{"city": "Os', "unreadable"),
         ("json", '["Oslo"]', "unreadable"),
+        ("json", '[{"Oslo"}]', "unreadable"),
         ("kv", "person: N/A", None),
         ("kv", "person:\ncity:", None),
         ("xml", "<person></person><city/>", None),
