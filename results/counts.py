@@ -23,7 +23,7 @@ FOLDER = Path(__file__).with_name("counts")
 COUNTS = ("correct", "predicted", "gold")
 ABOUT = (
     *("model", "data", "split", "recipe", "examples", "format", "decoding", "signature", "sentences"),
-    *("valid_rate", "truncated_rate", "model_share", "errors"),
+    *("valid_rate", "strict_micro_f1", "truncated_rate", "model_share", "errors"),
     *("prompt_tokens", "cached_tokens", "completion_tokens"),
 )
 

@@ -20,6 +20,12 @@ step_parts() {
   ask "${slice[@]}" --formats kv --shot-order shared
   ask "${slice[@]}" --formats value-first --decoding grounded --retrieval bm25,cover --preset best
 }
+step_formats() {
+  local ask=(client evaluate --config results/int8.toml --split dev --limit "${SENTENCES:-64}" --baselines copy --out "$run")
+  "${ask[@]}" --data snips conll2003 --formats json,kv,xml,value-first,inline,bio,prose,json-records --decoding free,grounded
+  "${ask[@]}" --data snips --shots 10,3 --template default --template results/wordings/terse.txt \
+    --template results/wordings/guidelines.txt
+}
 step_atis() { protocol 135M --data atis; }
 step_atis-dev() {
   for order in nearest-last nearest-first; do ask 135M --data atis --split dev --limit 200 --formats kv --shot-order $order; done
@@ -51,10 +57,11 @@ step_t5-small() {
   client evaluate --data mit-movie --decoding grounded --out "$run" --model runs/t5-small-movie
 }
 
-[ $# -gt 0 ] || set -- preset parts atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small
+[ $# -gt 0 ] || set -- preset parts formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small
 for step; do
   case $step in
     preset | parts) run=runs/preset ;;
+    formats) run=runs/formats ;;
     t5-*) run=runs/t5 ;;
     *) run=runs/paper ;;
   esac
