@@ -8,8 +8,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+import regex
 
 from slotbench.client import load_results
+from slotbench.grammars import FORMATS, syntax_grammar
 
 ROOT = Path(__file__).resolve().parents[3]
 SGLANG = ROOT / ".cache/sglang"
@@ -18,13 +20,20 @@ FEW = ("--shots", 2, "--max-tokens", 60, "--out", "run", "--json")
 
 
 def assert_held_to_their_grammars(report):
-    predictions = load_results("run").predictions
+    results = load_results("run")
+    assert results.predictions["truncated"].mean() < 0.25
     for cell in report["cells"]:
-        replies = predictions.filter(cell=cell["id"], truncated=False)
+        replies = results.predictions.filter(cell=cell["id"])
         assert cell["rejected"] == 0
         assert len(replies)
         if cell["decoding"] != "free":
-            assert replies["valid"].all(), replies["reply"].to_list()
+            assert (replies["valid"] | replies["truncated"]).all(), replies["reply"].to_list()
+            # No grammar for a corpus can keep a small model from rambling up to the limit.
+            grammar = syntax_grammar(
+                FORMATS[cell["format"]], results.cells.filter(id=cell["id"])["labels"][0].to_list()
+            )
+            for reply in replies.filter("truncated")["reply"]:
+                assert regex.fullmatch(grammar.regex, reply, partial=True), reply
             assert cell["errors"]["unknown_label"] == 0
         if cell["decoding"] in ("grounded", "guided"):
             assert cell["errors"]["not_in_sentence"] == 0
