@@ -2,12 +2,12 @@
 
 from .analyse import analyse
 from .checks.regression import Check, Regression, check_regression
+from .choice import Candidate, Selection, Strategy
 from .counts import Metric
 from .matching import Match
 from .report import Report
 from .results import Results
 from .scoring import Score, score_mentions
-from .selection import Candidate, Selection, Strategy
 from .tables.formats import spread_tables
 from .tables.table import Table
 

@@ -7,6 +7,7 @@ import polars as pl
 from .bootstrap import CONFIDENCE, RESAMPLES, estimate
 from .cells import SCORED_CELLS, Measured, cells_by_split, measure, score_columns
 from .checks.gold import SUSPECT_GOLD, suspect_gold
+from .choice import Selection
 from .comparisons import COMPARISONS, Scored
 from .confidence import CONFIDENCE_CURVES
 from .contests import Verdict, contests, judge
@@ -18,7 +19,6 @@ from .grids.stability import STABILITY
 from .matching import Match, check_match
 from .report import Report
 from .results import Results
-from .selection import Selection
 from .settings import Row, main_training, training_of
 
 LABELS = pl.Schema(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
+from .choice import Selection
 from .comparisons import Scored, best_of, compare, family
 from .counts import Metric
-from .selection import Selection
 from .settings import Row, Training, main_training, training_of
 from .verdicts import Evidence, across_models, verdict, with_caveats
 

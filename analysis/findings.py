@@ -6,17 +6,18 @@ from functools import cached_property
 
 import polars as pl
 
+from .choice import Selection
 from .contests import Verdict
 from .counts import Metric, Tally
 from .matching import Match
 from .notes import notes_on
 from .results import Results
-from .selection import Selection
 from .tables import details, tradeoffs
 from .tables.dev import dev_choices, dev_tables
 from .tables.formats import format_tables
 from .tables.grids import curves_table, effects_table, stability_table
-from .tables.summary import MOST_PAIRS, comparisons_table, scores_table, selection_table
+from .tables.pairs import MOST_PAIRS, comparisons_table
+from .tables.summary import scores_table, selection_table
 from .tables.table import Table
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from race import simulated
 
 from slotbench.analysis.bootstrap import RESAMPLES, estimate
-from slotbench.analysis.checks.regression import judge_change
+from slotbench.analysis.checks.change import judge_change
 from slotbench.analysis.comparisons import Scored
 from slotbench.analysis.counts import Tally
 from slotbench.analysis.grids.effects import effect_rows

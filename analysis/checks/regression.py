@@ -2,44 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
-from ..bootstrap import FEW_SENTENCES, FEWEST_FOR_SIGNIFICANCE, RESAMPLES, Interval, estimate
 from ..cells import Cell
-from ..counts import Metric, Tally, check_metric, sentences_apart
+from ..counts import Metric, check_metric
 from ..matching import Match, check_match
 from ..results import Results
 from ..tables.table import Table
 from ..wording import METRIC_NAMES, counted, listing
 from .breakage import broken_labels, broken_sentences
+from .change import FALSE_ALARMS, Change, judge_change
 from .pairing import candidates, paired_cells
 
-Outcome = Literal["worse", "not worse", "too few"]
-
-FALSE_ALARMS = 0.04
-"""The percentile bootstrap errs a little more often than it says, and the promise is 5%."""
-POWER = 0.8
-LARGEST_UNSEEN_LOSS = 5
-"""With so few sentences that a loss of this many F1 could well pass, the check cannot tell."""
 _ROWS_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class Change:
-    """From one system's counts to another's, on the same sentences."""
-
-    outcome: Outcome
-    sentences: int
-    before: float
-    after: float
-    delta: float
-    ci: Interval
-    """Each end is a one-sided bound."""
-    detectable: float
-    """The smallest loss that this many sentences would show four times in five."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,33 +131,6 @@ def check_regression(
         if cell.about["id"] not in checked
     )
     return Regression(tuple(checks), tolerance, metric, unchecked)
-
-
-def judge_change(
-    before: Tally,
-    after: Tally,
-    tolerance: float,
-    metric: Metric,
-    seed: int,
-    false_alarms: float = FALSE_ALARMS,
-    resamples: int = RESAMPLES,
-) -> Change:
-    """A one-sided test, since only a loss raises the alarm."""
-    then, now = (each[metric] for each in estimate([before, after], [metric], seed, resamples))
-    delta = now - then
-    low, high = delta.interval(1 - 2 * false_alarms)
-    errors = NormalDist().inv_cdf(1 - false_alarms) + NormalDist().inv_cdf(POWER)
-    detectable = tolerance + errors * float(delta.draws.std())
-    outcome: Outcome = "not worse"
-    if high < -tolerance and sentences_apart(before, after, metric) >= FEWEST_FOR_SIGNIFICANCE:
-        outcome = "worse"
-    elif (
-        len(after) < FEW_SENTENCES
-        or high < -tolerance
-        or (low < -tolerance and detectable > tolerance + LARGEST_UNSEEN_LOSS)
-    ):
-        outcome = "too few"
-    return Change(outcome, len(after), then.value, now.value, delta.value, (low, high), detectable)
 
 
 def _name(cell: Cell) -> str:

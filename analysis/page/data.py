@@ -11,7 +11,8 @@ from ..contests import Verdict
 from ..findings import Findings
 from ..settings import held_equal, stands_under
 from ..tables.dev import PERCENTAGES
-from ..tables.summary import SIGNIFICANCE, selection_table, significance_text, worth_showing
+from ..tables.pairs import SIGNIFICANCE, significance_text, worth_showing
+from ..tables.summary import selection_table
 from ..tables.table import Table
 from ..verdicts import Evidence
 from ..wording import METRIC_NAMES

@@ -60,7 +60,7 @@ def spread_tables(scores: pl.DataFrame, note: str = "") -> dict[str, Table]:
 
 
 def format_tables(
-    cells: pl.DataFrame, floors: pl.DataFrame, comparisons: pl.DataFrame, f1: str
+    cells: pl.DataFrame, baselines: pl.DataFrame, comparisons: pl.DataFrame, f1: str
 ) -> dict[str, Table]:
     """From a report's frames and the name of the column of scores."""
     scores = _with_setting(cells.drop_nulls("model")).with_columns(f1=f1).filter(pl.len().over(_CONTEST) > 1)
@@ -77,7 +77,7 @@ def format_tables(
         if left_out
         else ""
     )
-    copies = floors.filter(system="copy").select(
+    copies = baselines.filter(system="copy").select(
         "data", "split", "examples", "train_size", "repeat", floor=f1
     )
     grid = _grid(scores.with_columns(complete=level), copies, comparisons)
@@ -101,12 +101,12 @@ def _with_setting(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.with_columns(setting=pl.Series(names, dtype=pl.String))
 
 
-def _grid(scores: pl.DataFrame, floors: pl.DataFrame, comparisons: pl.DataFrame) -> Table:
+def _grid(scores: pl.DataFrame, baselines: pl.DataFrame, comparisons: pl.DataFrame) -> Table:
     pairs = comparisons.filter(kind="format")
     sides = pl.concat([pairs.select("significant", id=side) for side in "ab"])
     starred = sides.group_by("id").agg(star=pl.col("significant").all())
     scores = scores.join(starred, on="id", how="left").join(
-        floors, on=["data", "split", "examples", "train_size", "repeat"], how="left", nulls_equal=True
+        baselines, on=["data", "split", "examples", "train_size", "repeat"], how="left", nulls_equal=True
     )
     figure = pl.col("f1").map_elements("{:.2f}".format, return_dtype=pl.String)
     scores = scores.with_columns(text=figure + pl.when("star").then(pl.lit("*")).otherwise(pl.lit("")))
@@ -130,7 +130,7 @@ def _grid(scores: pl.DataFrame, floors: pl.DataFrame, comparisons: pl.DataFrame)
         )
     )
     note = "* differs significantly from every other format in its row, pair by pair."
-    frame = _without_lone_setting(frame if len(floors) else frame.drop("floor"))
+    frame = _without_lone_setting(frame if len(baselines) else frame.drop("floor"))
     return Table("F1 by format", frame, note, sections=("setting", "corpus"))
 
 

@@ -4,24 +4,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ..bootstrap import FEWEST_FOR_SIGNIFICANCE, TIE
+from ..choice import Selection
 from ..counts import Metric
-from ..matching import among
-from ..selection import Selection
 from ..settings import stands_under
 from ..wording import METRIC_NAMES, subject
 from .table import Table
 
 NO_MODEL = "no model"
-MOST_PAIRS = 30
 _SECTION = "run"
-SIGNIFICANCE = {
-    "alone": "Alone: significant pair by pair, but not once the number of pairs is allowed for.",
-    "too few": (
-        f"Too few: the two differ on under {FEWEST_FOR_SIGNIFICANCE} sentences, "
-        "which chance alone could put all on one side."
-    ),
-}
 _BASELINES = {
     "copy": "Copy examples: a baseline that copies the examples' values that occur in the sentence.",
     "counts": "Guide alone: a baseline that takes the spans that counts of the labelled sentences favour.",
@@ -42,37 +32,6 @@ def marked_incomplete(name: pl.Expr) -> pl.Expr:
 
 def yes_or_no(column: str) -> pl.Expr:
     return pl.when(column).then(pl.lit("yes")).otherwise(pl.lit("no")).alias(column)
-
-
-def significance_text() -> pl.Expr:
-    """For rows of comparisons. SIGNIFICANCE says what the words mean."""
-    low, high = pl.col("ci").list.first(), pl.col("ci").list.last()
-    answer = (
-        pl.when("simultaneous_significant")
-        .then(pl.lit("yes"))
-        .when("significant")
-        .then(pl.lit("alone"))
-        .when((low > TIE) | (high < -TIE))
-        .then(pl.lit("too few"))
-        .otherwise(pl.lit("no"))
-    )
-    return marked_incomplete(answer).alias("significant")
-
-
-def significance_note(answers: pl.Series) -> str:
-    return "".join(
-        f" {meaning}" for word, meaning in SIGNIFICANCE.items() if answers.str.starts_with(word).any()
-    )
-
-
-def worth_showing(comparisons: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
-    """Pairs that differ in several ways at once say little. Of very many pairs, only the winner's do."""
-    pairs, best = pl.len().over("model", "data", "split"), cells.filter("best")["id"]
-    main = comparisons.filter(among("a", cells.filter("main")["id"]))
-    plain = (pl.col("kind") != "other") | (pairs <= 6)
-    few = plain.sum().over("model", "data", "split") <= MOST_PAIRS
-    winners = among("a", best) | among("b", best)
-    return main.filter(pl.when(few | (pl.col("kind") == "model")).then(plain).otherwise(winners))
 
 
 def by_owner(cells: pl.DataFrame, baselines: pl.DataFrame) -> pl.DataFrame:
@@ -105,7 +64,7 @@ def scores_table(
     asked = pl.when(pl.col("model").is_not_null())
     scores = {name: pl.col(f"{name}_f1") for name in (metric, "micro", "macro", "sentence")}
     frame = rows.select(
-        _place("owner"),
+        place("owner"),
         marked_incomplete(pl.col("name")).alias("recipe"),
         pl.col("sentences").alias("n"),
         scores.pop(metric).alias(metric),
@@ -126,35 +85,7 @@ def scores_table(
         frame = frame.drop("valid%", "cut%")
     note += " Only the first draw of the largest sample of train is shown." * has_other_draws
     note += "".join(f" {about}" for system, about in _BASELINES.items() if system in baselines["system"])
-    return _sectioned("Scores", frame, note)
-
-
-def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Metric) -> Table:
-    """`cells` holds the baselines too."""
-    shown = worth_showing(comparisons, cells)
-    for side in "ab":
-        about = cells.select(pl.col("id").alias(side), pl.col("name", "model").name.suffix(f"_{side}"))
-        shown = shown.join(about, on=side, maintain_order="left")
-
-    def name(side: str) -> pl.Expr:
-        in_full = pl.format("{} {}", f"model_{side}", f"name_{side}")
-        return pl.when(kind="model").then(in_full).otherwise(f"name_{side}").alias(side)
-
-    frame = shown.sort("data", "split", "model", "kind", nulls_last=True, maintain_order=True).select(
-        _place(pl.when(kind="model").then(pl.lit("Best recipes")).otherwise("model")),
-        name("a"),
-        name("b"),
-        pl.col("sentences").alias("n"),
-        pl.col("delta").alias("a - b"),
-        interval_text("ci").alias("95% CI"),
-        significance_text(),
-        *[pl.when(kind="other").then(pl.col("differs").list.join(", "))] * ("other" in shown["kind"]),
-    )
-    note = "Paired bootstrap, pair by pair, on the sentences that both sides have."
-    note += significance_note(frame["significant"])
-    if len(shown) < len(comparisons):
-        note += " The JSON and the exports have the other pairs."
-    return _sectioned(f"Differences in {METRIC_NAMES[metric]}", frame, note)
+    return sectioned("Scores", frame, note)
 
 
 def selection_table(selections: Sequence[Selection]) -> Table:
@@ -176,16 +107,16 @@ def selection_table(selections: Sequence[Selection]) -> Table:
         for candidate in each.candidates
     ]
     note = "Best%: the chance of being best. Loss: the F1 that choosing it is expected to lose."
-    return _sectioned("Selection", pl.DataFrame(rows, infer_schema_length=None), note)
+    return sectioned("Selection", pl.DataFrame(rows, infer_schema_length=None), note)
 
 
-def _place(model: str | pl.Expr) -> pl.Expr:
-    """The column that `_sectioned` goes by."""
+def place(model: str | pl.Expr) -> pl.Expr:
+    """The column that `sectioned` goes by."""
     opening = pl.format("{} on", model).fill_null("On")
     return pl.format("{} {} {}", opening, "data", "split").alias(_SECTION)
 
 
-def _sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:
+def sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:
     if frame[_SECTION].n_unique() > 1:
         return Table(title, frame, note, decimals=1, sections=(_SECTION,))
     return Table(": ".join([title, *frame[_SECTION].unique()]), frame.drop(_SECTION), note, decimals=1)

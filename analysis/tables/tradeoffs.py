@@ -4,7 +4,8 @@ import polars as pl
 
 from ..replies import replied, tokens
 from .details import SECTIONS, identity
-from .summary import interval_text, significance_note, significance_text
+from .pairs import significance_note, significance_text
+from .summary import interval_text
 from .table import Table
 
 
