@@ -56,6 +56,10 @@ class Findings:
         """
         return [verdict.text for verdict in self._verdicts]
 
+    @property
+    def results(self) -> Results:
+        return self._results
+
     @cached_property
     def notes(self) -> tuple[str, ...]:
         own = notes_on(pl.concat([self.cells, self.floors]), self._results.predictions)

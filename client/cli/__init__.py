@@ -39,7 +39,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Find the best way to ask a language model for entities or slots.
 
-    Exit status: 0 complete; 1 incomplete, and the same command resumes it; 2 bad usage or input.
+    Exit status: 0 complete; 1 incomplete, and the same command resumes it; 2 bad usage or input;
+    3 worse than --against.
     """
     # With a corpus in memory, each full collection would hold the requests up for a tenth of a second.
     gc.set_threshold(50_000, 20, 100)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     "--split", type=click.Choice(["train", "dev", "test"]), help="The split to score.  [default: test]"
 )
 @study_flags
-def evaluate(dry_run: bool, as_json: bool, **flags: Any) -> None:
+def evaluate(dry_run: bool, as_json: bool, fail_if_worse: bool, **flags: Any) -> None:
     """Score each system and way of asking, with intervals."""
     from ..workflows import evaluate as evaluation
 
@@ -27,7 +27,7 @@ def evaluate(dry_run: bool, as_json: bool, **flags: Any) -> None:
             study, [evaluation.evaluation_target(corpus, study) for corpus in study.corpora()], as_json
         )
     else:
-        print_run(evaluation.evaluate(study), as_json)
+        print_run(evaluation.evaluate(study), as_json, fail_if_worse)
 
 
 @click.command(cls=SeveralValues)
@@ -44,7 +44,13 @@ def evaluate(dry_run: bool, as_json: bool, **flags: Any) -> None:
 @click.option("--confirm", is_flag=True, help="Then score the winner, and only it, on test.")
 @study_flags
 def select(
-    dev_fraction: float, strategy: "Strategy", confirm: bool, dry_run: bool, as_json: bool, **flags: Any
+    dev_fraction: float,
+    strategy: "Strategy",
+    confirm: bool,
+    dry_run: bool,
+    as_json: bool,
+    fail_if_worse: bool,
+    **flags: Any,
 ) -> None:
     """Choose the best system from a slice of dev."""
     from ..workflows import select as selection
@@ -61,5 +67,7 @@ def select(
         print_dry_run(study, devs, as_json, caveat)
     else:
         print_run(
-            selection.select(study, dev_fraction=dev_fraction, strategy=strategy, confirm=confirm), as_json
+            selection.select(study, dev_fraction=dev_fraction, strategy=strategy, confirm=confirm),
+            as_json,
+            fail_if_worse,
         )

@@ -16,17 +16,27 @@ if TYPE_CHECKING:
     from ..runs.run import Run
 
 
-def print_run(run: "Run", as_json: bool) -> None:
+def print_run(run: "Run", as_json: bool, fail_if_worse: bool = False) -> None:
+    from rich.console import Console
+
     from ..progress import say
     from ..runs.run import PAGE_NAME
 
     print_report(run.report, run.to_dict() if as_json else None)
+    if run.regression and as_json:
+        say(run.regression.summary)
+    elif run.regression:
+        for table in run.regression.tables.values():
+            Console().print("", table)
+        click.echo("\n".join(["", *map(printable, run.regression.summary.split("\n"))]))
     for usage in run.usage:
         say(str(usage))
     say(f"Report: {run.folder / PAGE_NAME}")
     if not run.complete:
         say("The run is incomplete. The same command sends only what is missing.")
         click.get_current_context().exit(1)
+    if fail_if_worse and run.regression and run.regression.failed:
+        click.get_current_context().exit(3)
 
 
 def print_report(report: "Report", as_object: dict[str, Any] | None, all_tables: bool = False) -> None:

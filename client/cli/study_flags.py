@@ -165,6 +165,11 @@ study_flags = adding(
         match_flag,
         metric_flag,
         click.option("--out", type=FILE, metavar="DIR", help="The run folder.  [default: runs/CORPUS]"),
+        click.option("--against", type=FILE, metavar="RUN", help="Check for a regression from this run."),
+        click.option("--fail-if-worse", is_flag=True, help="Exit 3 if that check fails."),
+        click.option(
+            "--tolerance", type=float, metavar="F1", help="The loss that it lets pass.  [default: 0.5]"
+        ),
         click.option("--dry-run", is_flag=True, help="Count requests and tokens, and show a prompt."),
         json_flag,
         read_options,
@@ -208,6 +213,10 @@ def study_from(flags: dict[str, Any]) -> "Study":
         known = {model.name: model for model in study.all_models()}
         changes["models"] = [known.get(name, name) for name in changes["models"]]
     study = replace(study, **changes)
+    if study.against is None and (
+        "tolerance" in changes or click.get_current_context().params["fail_if_worse"]
+    ):
+        raise click.UsageError("--fail-if-worse and --tolerance need --against")
     return replace(study, models=[replace(model, **for_models) for model in study.all_models()])
 
 

@@ -10,6 +10,7 @@ from ...grammars import FORMATS
 from ..backends.model import Model, Traffic
 from ..core import Corpus
 from ..corpora import ReadOptions, load_corpus
+from ..corpora.frames import in_memory
 from ..errors import InputError, check_at_least
 from .formats import format_names
 from .recipe import DRAWN_RETRIEVALS, PRESETS, Recipe
@@ -38,6 +39,7 @@ class Study(Traffic):
     """What to run. Its fields are the flags of `client evaluate`, and a lone value stands for a list."""
 
     data: Sequence[str | Path | Corpus] = ()
+    """This and the three splits may also be frames, as `load_corpus` takes them."""
     train: Path | None = None
     dev: Path | None = None
     test: Path | None = None
@@ -88,6 +90,10 @@ class Study(Traffic):
     metric: Literal["micro", "macro", "sentence"] = "micro"
     match: Literal["pairs", "offsets"] = "pairs"
     out: Path | None = None
+    against: Path | None = None
+    """An earlier run, which may be `out`. The check is in `Run.regression`."""
+    tolerance: float = 0.5
+    """The loss of F1 that the check lets pass."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,14 +110,22 @@ class Study(Traffic):
         ):
             object.__setattr__(self, name, as_tuple(getattr(self, name)))
         object.__setattr__(self, "formats", format_names(self.formats))
-        check_at_least(self, limit=1, seed=0, repeats=1, folds=2)
-        if len(self.data) > 1 and (self.train or self.dev or self.test):
+        check_at_least(self, limit=1, seed=0, repeats=1, folds=2, tolerance=0)
+        if len(self.data) > 1 and any(each is not None for each in (self.train, self.dev, self.test)):
             raise InputError("--train, --dev and --test go with one corpus at most.")
         if unknown := set(self.presets) - set(PRESETS):
             raise InputError(f"Unknown preset {min(unknown)!r}. Choose from {', '.join(PRESETS)}.")
         if empty := [name for name in (*_AXES, "train_size") if not as_tuple(getattr(self, name))]:
             raise InputError(f"{empty[0]} needs a value.")
         self.all_recipes()
+        if any(map(in_memory, (*self.data, self.train, self.dev, self.test))):
+            for name, value in {
+                "data": tuple(self.corpora()),
+                "train": None,
+                "dev": None,
+                "test": None,
+            }.items():
+                object.__setattr__(self, name, value)
 
     def all_models(self) -> list[Model]:
         return [Model(model) if isinstance(model, str) else model for model in self.models] or [Model()]
@@ -151,7 +165,8 @@ class Study(Traffic):
 
     def corpora(self) -> list[Corpus]:
         files = {"train": self.train, "dev": self.dev, "test": self.test}
-        sources: Sequence[str | Path | Corpus | None] = self.data or [None if any(files.values()) else "demo"]
+        has_files = any(each is not None for each in files.values())
+        sources: Sequence[str | Path | Corpus | None] = self.data or [None if has_files else "demo"]
         return [
             source
             if isinstance(source, Corpus)

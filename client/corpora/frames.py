@@ -1,8 +1,14 @@
 """Tables in memory: of polars, pandas or Hugging Face's datasets. None of the three is imported to tell."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol, TypeGuard
+
+from ..errors import InputError
+from .entry import SPLIT_WORDS
+from .tables import field_key
 
 Library = Literal["polars", "pandas", "datasets"]
 _TYPES: dict[Library, str] = {"polars": "DataFrame", "pandas": "DataFrame", "datasets": "Dataset"}
@@ -13,6 +19,47 @@ class Frame(Protocol):
 
     @property
     def shape(self) -> tuple[int, int]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A frame where a file would be."""
+
+    frame: Any
+    name: str = "frame"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def tag_names(self, field: str) -> Sequence[str]:
+        """What a dataset calls the numbers in a column."""
+        features = self.frame.features if library_of(self.frame) == "datasets" else {}
+        feature = {field_key(name): each for name, each in features.items()}.get(field)
+        return getattr(getattr(feature, "feature", None), "names", ())
+
+
+def as_source(given: object, name: str = "frame") -> Path | Table:
+    if is_frame(given):
+        return Table(given, name)
+    if not isinstance(given, str | Path):
+        raise InputError(
+            f"Give a path, a polars or pandas DataFrame or a dataset, not {type(given).__name__}."
+        )
+    return Path(given)
+
+
+def by_split(frames: Mapping[str, Frame]) -> dict[str, Frame]:
+    """As in a DatasetDict."""
+    splits = {SPLIT_WORDS.get(str(name).lower(), ""): frame for name, frame in frames.items()}
+    if "" in splits or len(splits) < len(frames):
+        raise InputError(
+            f"Name the splits train, dev (or validation) and test, not {', '.join(map(str, frames))}."
+        )
+    return splits
+
+
+def in_memory(thing: object) -> bool:
+    return is_frame(thing) or isinstance(thing, Mapping)
 
 
 def library_of(thing: object) -> Library | None:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from .catalog import CATALOG, POOL
 from .entry import SPLIT_WORDS, SPLITS, Entry
 from .files import plain_name
 from .folders import split_of
+from .frames import Frame, Table, as_source, by_split
 from .options import ReadOptions
 from .parts import Parts, is_name, read_source, read_splits
 from .reading import DEFAULTS
@@ -20,19 +21,30 @@ _ENTITY_LABELS = {"per", "person", "loc", "location", "org", "organization", "or
 
 
 def load_corpus(
-    source: str | Path | None = None,
+    source: str | Path | Frame | Mapping[str, Frame] | None = None,
     *,
-    train: Path | None = None,
-    dev: Path | None = None,
-    test: Path | None = None,
+    train: Path | Frame | None = None,
+    dev: Path | Frame | None = None,
+    test: Path | Frame | None = None,
     reading: ReadOptions = DEFAULTS,
     seed: int = 0,
 ) -> Corpus:
     """Read a named corpus, a folder or a file. `train`, `dev` and `test` add to its splits or replace them.
 
     A missing dev or test is carved from train by `seed`; a named corpus has the same splits for every seed.
+    A frame (polars, pandas or a Hugging Face dataset) may stand for a file, and a DatasetDict for a folder.
     """
-    given = {split: Path(path) for split, path in zip(SPLITS, (train, dev, test), strict=True) if path}
+    files = {split: each for split, each in zip(SPLITS, (train, dev, test), strict=True) if each is not None}
+    if isinstance(source, Mapping):
+        files = by_split(source) | files
+        source = None
+    given = {split: as_source(each, f"{split} frame") for split, each in files.items()}
+    return _load(source if isinstance(source, str | None) else as_source(source), given, reading, seed)
+
+
+def _load(
+    source: str | Path | Table | None, given: Mapping[str, Path | Table], reading: ReadOptions, seed: int
+) -> Corpus:
     own = read_splits({split: [path] for split, path in given.items()}, reading)
     if source is None:
         if not given:
@@ -45,7 +57,7 @@ def load_corpus(
         if vacant is None:
             raise InputError(f"{source} would not be used: train, dev and test are all given")
         base = base.with_pool_as(vacant)
-        notes += [f"The {vacant} split is {Path(source).name}."] if given else []
+        notes += [f"The {vacant} split is {Path(str(source)).name}."] if given else []
     name = "+".join(map(_name, [source, *given.values()]))
     return _corpus(name, source, Parts(base.splits | own.splits, notes).completed(seed), reading)
 
@@ -63,20 +75,22 @@ def load_as_found(source: str | Path, reading: ReadOptions, seed: int, needed: s
     return _corpus(_name(source), source, parts, reading)
 
 
-def read_split(source: str | Path, split: str | None, reading: ReadOptions) -> tuple[list[Entry], list[str]]:
+def read_split(
+    source: str | Path | Table, split: str | None, reading: ReadOptions
+) -> tuple[list[Entry], list[str]]:
     """One split, test by default, or all of data that has no splits. With the notes on it."""
     parts = read_source(source, reading)
     return parts.splits.get(POOL) or parts.require(split or "test", source), parts.notes
 
 
 def read_predictions(
-    source: str | Path, split: str | None, reading: ReadOptions
+    source: str | Path | Table, split: str | None, reading: ReadOptions
 ) -> tuple[list[Entry], list[str]]:
     """Like `read_split`, for a system's output: every text is kept, so that it lines up with gold."""
     return read_split(source, split, replace(reading, as_predictions=True))
 
 
-def _corpus(name: str, source: str | Path | None, parts: Parts, reading: ReadOptions) -> Corpus:
+def _corpus(name: str, source: object, parts: Parts, reading: ReadOptions) -> Corpus:
     order = [split for split in (*SPLITS, POOL) if split in parts.splits]
     splits = {split: [entry.sentence for entry in parts.splits[split]] for split in order}
     labels = {span.label for split in order for sentence in splits[split] for span in sentence.spans}
@@ -126,8 +140,10 @@ def _likely_task(labels: Collection[str]) -> Task:
     return "entities" if 2 * entity_like >= len(labels) else "both"
 
 
-def _name(source: str | Path) -> str:
+def _name(source: str | Path | Table) -> str:
     """A file that is called after its split takes its folder's name too."""
+    if isinstance(source, Table):
+        return Table.name
     if is_name(source) or str(source) == "-":
         return str(source)
     path = Path(source).expanduser().absolute()

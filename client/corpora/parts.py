@@ -9,6 +9,7 @@ from ..errors import InputError
 from .catalog import CATALOG, POOL
 from .entry import SPLITS, Entry
 from .folders import find_splits
+from .frames import Table
 from .named import named_files, terms_of
 from .options import ReadOptions
 from .reading import read_paths
@@ -40,19 +41,21 @@ class Parts:
         carved, note = carve(self.splits["train"], sizes, seed)
         return Parts(self.splits | carved, [*self.notes, note])
 
-    def require(self, split: str, source: str | Path) -> list[Entry]:
+    def require(self, split: str, source: object) -> list[Entry]:
         if split not in self.splits:
             raise InputError(f"{source} has no {split} split, only {' and '.join(self.splits)}")
         return self.splits[split]
 
 
-def is_name(source: str | Path | None) -> bool:
+def is_name(source: object) -> bool:
     """A name wins over a folder of that name, which `./atis` reaches."""
     return isinstance(source, str) and source in CATALOG
 
 
-def read_source(source: str | Path, reading: ReadOptions, replaced: Collection[str] = ()) -> Parts:
+def read_source(source: str | Path | Table, reading: ReadOptions, replaced: Collection[str] = ()) -> Parts:
     """A named corpus with its fixed splits, or a path with those that it has."""
+    if isinstance(source, Table):
+        return read_splits({POOL: [source]}, reading)
     if is_name(source):
         return _read_named(str(source), reading, replaced)
     path = Path(source).expanduser()
@@ -70,7 +73,7 @@ def read_source(source: str | Path, reading: ReadOptions, replaced: Collection[s
     return parts
 
 
-def read_splits(files: Mapping[str, Sequence[Path]], options: ReadOptions) -> Parts:
+def read_splits(files: Mapping[str, Sequence[Path | Table]], options: ReadOptions) -> Parts:
     splits: dict[str, list[Entry]] = {}
     notes: list[str] = []
     skipped: list[str] = []

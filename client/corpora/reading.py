@@ -1,5 +1,6 @@
 """Reading one file or folder of any layout, without splitting it."""
 
+import io
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -13,8 +14,10 @@ from .doubts import label_doubts
 from .entry import Entry
 from .files import InputFile, open_input
 from .folders import data_files
+from .frames import Frame, Table, as_source, rows_of
 from .options import ReadOptions
 from .readers import read_entries
+from .readers.fields import read_records
 from .remarks import BadRecord, Remarks, Skipped
 
 log = logging.getLogger(__name__)
@@ -31,15 +34,15 @@ class Reading:
     """Notes on the records that `--skip-bad` passed."""
 
 
-def read_sentences(path: str | Path, reading: ReadOptions = DEFAULTS) -> list[Sentence]:
-    """The sentences of a file, or of all the files in a folder, in their order."""
-    found = read_paths([Path(path)], reading)
+def read_sentences(path: str | Path | Frame, reading: ReadOptions = DEFAULTS) -> list[Sentence]:
+    """The sentences of a file or a frame, or of all the files in a folder, in their order."""
+    found = read_paths([as_source(path)], reading)
     for note in found.skipped:
         log.warning("%s", note)
     return [entry.sentence for entry in found.entries]
 
 
-def read_paths(paths: Iterable[Path], options: ReadOptions) -> Reading:
+def read_paths(paths: Iterable[Path | Table], options: ReadOptions) -> Reading:
     skipped = Skipped(options.skip_bad)
     entries: list[Entry] = []
     files: list[Remarks] = []
@@ -65,23 +68,33 @@ def read_paths(paths: Iterable[Path], options: ReadOptions) -> Reading:
     return Reading(list(_adjusted(entries, options)), notes, skipped.notes())
 
 
-def _read_path(path: Path, options: ReadOptions, skipped: Skipped) -> Iterator[tuple[list[Entry], Remarks]]:
+def _read_path(
+    path: Path | Table, options: ReadOptions, skipped: Skipped
+) -> Iterator[tuple[list[Entry], Remarks]]:
+    if isinstance(path, Table):
+        rows = InputFile(
+            Path(path.name), io.BufferedReader(io.BytesIO()), io.TextIOWrapper(io.BytesIO()), skipped
+        )
+        rows.unit = "row"
+        records = enumerate(rows_of(path.frame), 1)
+        yield _kept(read_records(rows, records, options, path.tag_names), rows, options), rows
+        return
     for each in data_files(path) if path.is_dir() else [path]:
         if each.suffix == ".txt" and each.with_suffix(".ann").is_file() and options.layout in (None, "brat"):
             each = each.with_suffix(".ann")
         try:
             with open_input(each, options.encoding, skipped) as file:
-                yield _read_file(file, options), file
+                yield _kept(read_entries(file, options), file, options), file
         except InputError as error:
             if isinstance(error, BadRecord) or not path.is_dir():
                 raise
             skipped.add(str(each), str(error).removeprefix(str(each)).lstrip(",: "))
 
 
-def _read_file(file: InputFile, options: ReadOptions) -> list[Entry]:
+def _kept(found: Iterable[Entry], file: InputFile, options: ReadOptions) -> list[Entry]:
     entries = []
     try:
-        for entry in read_entries(file, options):
+        for entry in found:
             if entry.error and not options.as_predictions:
                 file.note(entry.line, "records with an error, which were never labelled, were left out")
             else:

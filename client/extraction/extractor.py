@@ -15,7 +15,7 @@ from ..blocking import in_background
 from ..config.files import LARGEST_EXTRACTOR, read_table, validated
 from ..config.recipe import Recipe
 from ..core import SPLIT_OVER, Corpus, Sentence, Task
-from ..corpora import native_record
+from ..corpora import native_record, read_sentences
 from ..corpora.files import excerpt
 from ..corpora.frames import Frame, is_frame
 from ..corpora.segments import labelled_segments
@@ -46,6 +46,7 @@ class Extractor(Traffic):
 
     recipe: Recipe
     examples: Sequence[Sentence] = field(default=(), repr=False)
+    """Or a frame of labelled rows."""
     task: Task = "entities"
     model: Model = field(default_factory=Model)
     """Left out, the one that serve.sh has running."""
@@ -59,6 +60,8 @@ class Extractor(Traffic):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_at_least(self, split_over=10)
+        if is_frame(self.examples):
+            object.__setattr__(self, "examples", read_sentences(self.examples))
         if not kind_of(self.recipe.system).runs_here:
             raise InputError(f"{self.recipe.system} is another tool's output, which cannot label new text.")
         if not 0 <= (self.min_confidence or 0) <= 1:

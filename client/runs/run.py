@@ -5,11 +5,12 @@ import platform
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
+from html import escape
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ...analysis import Match, Metric, Report, Results, Selection, analyse
+from ...analysis import Match, Metric, Regression, Report, Results, Selection, analyse
 from ..backends.usage import Usage
 from ..config.study import Study
 from ..errors import InputError
@@ -33,6 +34,8 @@ class Run:
     """Why a model, a recipe or some requests gave no result."""
     usage: tuple[Usage, ...] = ()
     """For each model, of the requests that this call sent."""
+    regression: Regression | None = None
+    """With `Study.against`, whether this run is worse than that one."""
 
     @property
     def complete(self) -> bool:
@@ -40,7 +43,15 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         about = {"complete": self.complete, "problems": list(self.problems), "folder": str(self.folder)}
-        return self.report.to_dict() | about | {"usage": [each.to_dict() for each in self.usage]}
+        checked = {"regression": self.regression.to_dict()} if self.regression else {}
+        return self.report.to_dict() | about | {"usage": [each.to_dict() for each in self.usage]} | checked
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        check = self.regression
+        lines = "".join(f"<p>{escape(line)}</p>" for line in (check.summary.split("\n") if check else ()))
+        tables = "".join(table._repr_html_() for table in (check.tables.values() if check else ()))
+        return f'{self.report._repr_html_()}<div class="tex2jax_ignore mathjax_ignore">{lines}{tables}</div>'
 
 
 def load_results(folders: Folders) -> Results:

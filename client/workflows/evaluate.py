@@ -8,6 +8,7 @@ from ..config.study import Study
 from ..core import Corpus
 from ..examples.target import Target
 from ..runs.run import Run
+from .against import held_against
 from .planning import corpora_and_folder
 from .session import open_session
 
@@ -20,7 +21,7 @@ def evaluate(study: Study) -> Run:
 async def evaluate_async(study: Study) -> Run:
     corpora, folder = corpora_and_folder(study)
     targets = [evaluation_target(corpus, study) for corpus in corpora]
-    with open_session(study, targets, folder) as session:
+    with held_against(study, targets, folder) as checked, open_session(study, targets, folder) as session:
 
         async def run_all(recipes: Sequence[Recipe]) -> None:
             work = [session.entrants(target, recipes) for target in targets]
@@ -30,7 +31,7 @@ async def evaluate_async(study: Study) -> Run:
             for entrants in work:
                 await session.answer(entrants, entrants[0].target.sample)
 
-        return await session.with_each_model(run_all, may_stand_in=study.preset_recipes())
+        return checked(await session.with_each_model(run_all, may_stand_in=study.preset_recipes()))
 
 
 def evaluation_target(corpus: Corpus, study: Study) -> Target:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from ...analysis import Score, score_mentions
 from ...grammars.mention import single_spaced
@@ -12,12 +12,13 @@ from ..core import Sentence
 from ..corpora.aligning import letters, predictions_on
 from ..corpora.entry import Entry
 from ..corpora.files import excerpt
+from ..corpora.frames import Frame, Table, as_source
 from ..corpora.load import read_predictions, read_split
 from ..corpora.options import ReadOptions
 from ..corpora.reading import DEFAULTS
 from ..errors import InputError
 
-Labelled = str | Path | Sequence[Sentence]
+Labelled = str | Path | Frame | Sequence[Sentence]
 
 
 def score(
@@ -30,7 +31,7 @@ def score(
     pred_reading: ReadOptions | None = None,
     seed: int = 0,
 ) -> Score:
-    """Each side is a named corpus, a path or sentences, and both hold the same texts in the same order.
+    """Each side is a named corpus, a path, a frame or sentences, with the same texts in the same order.
 
     Of a side with splits, `split` is scored: test by default. Texts may differ in white space and case.
     """
@@ -61,13 +62,15 @@ def score(
 
 
 def _entries(
-    side: Labelled, name: str, read: Callable[[str | Path], tuple[list[Entry], list[str]]]
+    side: Labelled, name: str, read: Callable[[str | Path | Table], tuple[list[Entry], list[str]]]
 ) -> tuple[list[Entry], list[str]]:
-    if isinstance(side, str | Path):
+    if isinstance(side, str):
         return read(side)
+    if not isinstance(side, Sequence):
+        return read(as_source(side, name))
     if not side:
         raise InputError(f"there are no sentences in the {name}")
-    return [Entry(sentence, name, 0) for sentence in side], []
+    return [Entry(sentence, name, 0) for sentence in cast(Sequence[Sentence], side)], []
 
 
 def _check_lined_up(truths: list[Entry], guesses: list[Entry]) -> None:

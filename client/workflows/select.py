@@ -14,6 +14,7 @@ from ..core import Corpus
 from ..errors import InputError
 from ..examples.target import WHOLE, Target, sentences_of
 from ..runs.run import Run
+from .against import held_against
 from .planning import Entrant, corpora_and_folder
 from .session import Session, open_session
 
@@ -36,7 +37,10 @@ async def select_async(
     tests = [Target(corpus, "test", study.seed, study.limit) if confirm else None for corpus in corpora]
     if confirm and study.predictions:
         raise InputError("--confirm cannot go with --predictions, which holds the texts of one split.")
-    with open_session(study, devs, folder) as session:
+    with (
+        held_against(study, [*devs, *filter(None, tests)], folder, winners_only=True) as checked,
+        open_session(study, devs, folder) as session,
+    ):
 
         async def choose_all(recipes: Sequence[Recipe]) -> None:
             for dev, test in zip(devs, tests, strict=True):
@@ -45,7 +49,7 @@ async def select_async(
                     entrants = session.entrants(test, [winner])
                     await session.answer(entrants, entrants[0].target.sample)
 
-        return await session.with_each_model(choose_all, may_stand_in=study.all_recipes())
+        return checked(await session.with_each_model(choose_all, may_stand_in=study.all_recipes()))
 
 
 def dev_target(corpus: Corpus, study: Study, dev_fraction: float, strategy: Strategy) -> Target:

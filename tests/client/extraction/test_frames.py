@@ -2,7 +2,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from slotbench.client import Extractor, InputError, Recipe
+from slotbench.client import Extractor, InputError, Recipe, Span, Study, load_corpus, read_sentences, score
+from slotbench.client.corpora import native_record
 
 TEXTS = {"id": [1, 2, 3], "Review": ["Fly to Dublin", None, "zzz"], "error": ["a", "b", "c"]}
 DUBLIN = {"start": 7, "end": 13, "label": "place", "text": "Dublin", "confidence": None}
@@ -55,3 +56,29 @@ def test_pandas_keeps_its_index_and_a_column_is_just_texts(extractor):
 def test_the_names_of_columns_are_never_labelled(extractor, table):
     with pytest.raises(InputError, match="Give texts, records"):
         extractor.extract(table)
+
+
+def test_a_frame_is_labelled_data_and_so_is_what_extract_returns(extractor, frame_of, demo):
+    rows = [native_record(each) for each in demo.splits["dev"]]
+    gold = frame_of({name: [row[name] for row in rows] for name in ("text", "spans")})
+    assert read_sentences(gold) == Extractor(recipe=Recipe(), examples=gold).examples == demo.splits["dev"]
+    assert load_corpus({"train": gold, "validation": gold}, test=gold).splits == dict.fromkeys(
+        demo.splits, demo.splits["dev"]
+    )
+    assert sum(map(len, Study(data=gold).corpora()[0].splits.values())) == 50
+    assert Study(train=gold, test=gold).corpora()[0].splits["test"] == demo.splits["dev"]
+    found = extractor.extract([each.text for each in demo.splits["dev"]])
+    assert score(gold, extractor.extract(gold)).to_dict() == score(demo.splits["dev"], found).to_dict()
+
+
+def test_a_bad_row_is_named(frame_of):
+    with pytest.raises(InputError, match="train frame, row 2"):
+        load_corpus(train=frame_of({"tokens": [["a"], ["b", "c"]], "tags": [["B-x"], ["O"]]}))
+
+
+def test_a_dataset_brings_the_names_of_its_tags():
+    datasets = pytest.importorskip("datasets")
+    rows = datasets.Dataset.from_dict({"tokens": [["to", "Oslo"]], "ner_tags": [[0, 1]]})
+    named = rows.cast_column("ner_tags", datasets.Sequence(datasets.ClassLabel(names=["O", "B-city"])))
+    corpus = load_corpus(datasets.DatasetDict(train=named, validation=named, test=named.with_format("numpy")))
+    assert [each.spans for each in corpus.splits["test"]] == [(Span(3, 7, "city"),)]

@@ -92,7 +92,8 @@ def test_label_studio_accepts_them(write):
     config = interface.LabelInterface(Path("a.config.xml").read_text())
     config.validate()
     assert all(
-        config.validate_task(task) and config.validate_prediction(*task["predictions"]) for task in tasks
+        config.validate_task({"data": task["data"]}) and config.validate_prediction(*task["predictions"])
+        for task in tasks
     )
     tasks[0]["predictions"][0]["result"][0]["value"]["labels"] = ["unknown"]
     assert not config.validate_prediction(*tasks[0]["predictions"])

@@ -1,0 +1,121 @@
+"""`--against`: holding a run against an earlier one."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from ...analysis import Results, Selection, check_regression
+from ..config.files import read_table, validated
+from ..config.study import Study
+from ..errors import InputError
+from ..examples.target import Target
+from ..progress import say
+from ..runs.folder import reading, replacing
+from ..runs.run import Run, load_results
+
+# A folder that is checked against itself also holds the cells that failed, and they must set no standard.
+UNACCEPTED_NAME = "unaccepted.json"
+
+
+@contextmanager
+def held_against(
+    study: Study, targets: Sequence[Target], folder: Path, *, winners_only: bool = False
+) -> Iterator[Callable[[Run], Run]]:
+    """Reads the earlier run before anything is added to it. Gives a function that checks the new one."""
+    if study.against is None:
+        yield lambda run: run
+        return
+    against = Path(study.against)
+    before, unaccepted = _earlier(against, targets, winners_only), _unaccepted(against)
+    held, passed = _ids_in(against), set[str]()
+
+    def checked(run: Run) -> Run:
+        after = run.report.results
+        after = _winners(after, run.report.selections) if winners_only else after
+        new = set(after.cells.filter(~pl.col("baseline"))["id"]) - set(before.cells["id"])
+        unaccepted.update(new)
+        try:
+            regression = check_regression(
+                _named_as_in(after, before),
+                after,
+                tolerance=study.tolerance,
+                metric=study.metric,
+                seed=study.seed,
+                match=study.match,
+            )
+        except ValueError as error:
+            if not run.complete:
+                return run
+            raise InputError(f"--against {against}: {error}.") from None
+        if run.complete and not regression.failed:
+            passed.update(run.report.results.cells["id"])
+        if same_folder and not new:
+            say("No cell is new, so stored replies were compared. For new ones, give --tag or another --out.")
+        return replace(run, regression=regression)
+
+    same_folder = against.resolve() == folder.resolve()
+    try:
+        yield checked
+    finally:
+        if same_folder:
+            with replacing(folder / UNACCEPTED_NAME) as draft:
+                cells = (unaccepted | (_ids_in(folder) - held)) - passed
+                draft.write_text(json.dumps({"cells": sorted(cells)}))
+
+
+def _earlier(folder: Path, targets: Sequence[Target], winners_only: bool) -> Results:
+    results = load_results(folder)
+    results = _only(results, ~pl.col("id").is_in(_unaccepted(folder)))
+    texts = [target.sentences[row].text for target in targets for row in target.sample]
+    if not results.sentences["text"].is_in(texts).any():
+        places = ", ".join(
+            f"{data} {split}" for data, split in sorted(set(results.cells["data", "split"].rows()))
+        )
+        raise InputError(
+            f"{folder} shares no sentence with this run, so they cannot be compared. It has {places}."
+        )
+    # A command that was killed could not list its cells as unaccepted.
+    answered = dict(results.predictions["cell"].value_counts().rows())
+    whole = [id for id, planned in results.cells["id", "planned"].rows() if answered.get(id) == planned]
+    if len((complete := _only(results, pl.col("id").is_in(whole))).cells.filter(~pl.col("baseline"))):
+        results = complete
+    with reading(folder) as store:
+        selections = list(map(Selection.from_dict, store.selections().values()))
+    return _winners(results, selections) if winners_only else results
+
+
+def _winners(results: Results, selections: Collection[Selection]) -> Results:
+    """With their cells on test. All of it, if nothing was chosen."""
+    chosen = results.cells.filter(pl.col("id").is_in([each.winner.cell for each in selections]))
+    alike = results.cells.join(chosen, on=["model", "data", "recipe"], how="semi", nulls_equal=True)
+    return _only(results, pl.col("id").is_in(alike["id"].to_list())) if len(alike) else results
+
+
+def _named_as_in(after: Results, before: Results) -> Results:
+    """Cells are paired by their model's name, which depends on what else its folder holds."""
+    both = before.cells.drop_nulls("model").join(after.cells, on="id")
+    names = dict(both["model", "model_right"].rows())
+    return replace(before, cells=before.cells.with_columns(pl.col("model").replace(names)))
+
+
+def _only(results: Results, wanted: pl.Expr) -> Results:
+    cells = results.cells.filter(wanted)
+    return replace(
+        results,
+        cells=cells,
+        predictions=results.predictions.filter(pl.col("cell").is_in(cells["id"].to_list())),
+    )
+
+
+def _unaccepted(folder: Path) -> set[str]:
+    path = folder / UNACCEPTED_NAME
+    return validated(set[str], read_table(path).get("cells"), path) if path.exists() else set()
+
+
+def _ids_in(folder: Path) -> set[str]:
+    with reading(folder) as store:
+        return {cell.id for cell in store.cells()}
