@@ -1,8 +1,8 @@
 """A model that has been reached and probed. It takes requests from any number of tasks."""
 
 import resource
-from collections.abc import AsyncIterator, Iterable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from .hosting import hosted
 from .identity import IdentityCheck
 from .messages import Reply, Request, Sampling, TransientError
 from .model import Model, Traffic
+from .omissions import Omissions
 from .sender import Sender
 from .usage import Usage
 
@@ -44,12 +45,16 @@ class Backend:
         self._obstacles: dict[Notation, str | None] = {}
         self._failures_in_a_row = 0
         self._has_answered = False
+        self._probe_tokens: int | None = None
+        self._omissions: Omissions | None = None
 
     async def send(self, request: Request) -> list[Reply]:
         """Raises TransientError if this request never succeeds, and SlotbenchError if none can."""
         await self.gate.enter(request)
         try:
             replies = await self._sender.send(request)
+            if self._omissions:
+                await self._omissions.check_whole(request, replies[0])
         except TransientError as error:
             self._failures_in_a_row += 1
             if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
@@ -62,10 +67,16 @@ class Backend:
         self._failures_in_a_row, self._has_answered = 0, True
         return replies
 
-    async def adapt(self, samplings: Iterable[Sampling]) -> None:
-        self.bodies = await probes.adapt(self._probe, self.bodies.model, samplings)
+    async def adapt(self, samplings: Sequence[Sampling]) -> None:
+        model = self.bodies.model
+        self.bodies = await probes.adapt(self._probe, model, samplings)
+        self._omissions = Omissions(self._probe, self.bodies, samplings[0], self._probe_tokens)
+        if await self._omissions.drops_system_turn():
+            self.bodies = self.bodies.without_system_turn
         if self.bodies.adaptations:
-            say(f"Adapted to {self.bodies.model.name}: {'; '.join(self.bodies.adaptations)}.")
+            say(f"Adapted to {model.name}: {'; '.join(self.bodies.adaptations)}.")
+        if model.unlisted:
+            say(f"The server does not list {model.name}, but answers, as {self.identity.author or 'that'}.")
 
     async def answers(self) -> bool:
         """Whether the same model is still there. It costs a request only after one has failed."""
@@ -74,21 +85,21 @@ class Backend:
     async def obstacle(self, notation: Notation, sampling: Sampling) -> str | None:
         """Why the server cannot be held to a grammar in this notation. None if it can."""
         if notation not in self._obstacles:
-            self._obstacles[notation] = await probes.why_not_enforced(
-                self._probe, self.bodies, sampling, notation
-            )
+            with _probing():
+                self._obstacles[notation] = await probes.why_not_enforced(
+                    self._probe, self.bodies, sampling, notation
+                )
         return self._obstacles[notation]
 
     async def _probe(self, request: Request) -> Reply:
-        try:
-            return (await self._sender.send(request, probe=True))[0]
-        except TransientError as error:
-            raise RunInterrupted(f"{self.bodies.model.name} does not answer: {error}") from None
+        [reply, *_] = await self._sender.send(request, probe=True)
+        self._probe_tokens = reply.prompt_tokens
+        return reply
 
 
 @asynccontextmanager
 async def open_backend(
-    model: Model, samplings: Iterable[Sampling], traffic: Traffic, budget: Budget, log: Path | None
+    model: Model, samplings: Sequence[Sampling], traffic: Traffic, budget: Budget, log: Path | None
 ) -> AsyncIterator[Backend]:
     traffic = _within_file_limit(traffic)
     async with hosted(model, log) as (endpoint, name), aclosing(Connection(endpoint)) as connection:
@@ -99,11 +110,20 @@ async def open_backend(
                 f"Nothing answers at {endpoint}: {str(error).rstrip('.')}. Is the server up?"
             ) from None
         backend = Backend(connection, model, served, traffic, budget)
-        await backend.adapt(samplings)
+        with _probing():
+            await backend.adapt(samplings)
         yield backend
         await backend.gate.flush()
         if backend.gate.failed_flushes > 1:
             say("The server would not flush its compiled grammars, so its memory grows. Are others using it?")
+
+
+@contextmanager
+def _probing() -> Iterator[None]:
+    try:
+        yield
+    except TransientError as error:
+        raise RunInterrupted(f"The model does not answer: {error}") from None
 
 
 def _within_file_limit(traffic: Traffic) -> Traffic:

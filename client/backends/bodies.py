@@ -58,6 +58,10 @@ class Bodies:
         return None
 
     @property
+    def without_system_turn(self) -> "Bodies":
+        return replace(self, refused=self.refused | {_SYSTEM})
+
+    @property
     def adaptations(self) -> list[str]:
         special = {
             _SYSTEM: "the system turn is joined to the first user turn",

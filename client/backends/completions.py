@@ -1,10 +1,16 @@
 """Reading the body of a chat completion."""
 
+import re
 from typing import Any, NamedTuple
 
 import orjson
 
 from .messages import Reply
+
+# Servers have many names for each way in which a reply ends early.
+_CUT = re.compile("length|max|limit|context|truncat")
+_FILTERED = re.compile("filter|safety|refus|recitation|prohibited|block|guardrail|sensitive")
+_BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
 
 
 class Completion(NamedTuple):
@@ -26,22 +32,56 @@ def read_completion(content: bytes, seconds: float) -> Completion:
 
 
 def _reply(choice: Any, usage: Any, seconds: float | None) -> Reply:
-    message, ending = choice["message"], choice.get("finish_reason")
-    text = message.get("content") or ""
-    if not isinstance(text, str) or ending in ("abort", "error"):
-        raise TypeError
+    ending = str(choice.get("finish_reason")).lower()
+    filtered = bool(_FILTERED.search(ending))
+    message = choice.get("message") or {} if filtered else choice["message"]
+    if ending in _BROKEN_OFF or choice.get("error"):
+        raise ValueError
+    text, thoughts = _text_and_thoughts(message.get("content") or "")
+    calls = [call["function"]["arguments"] for call in message.get("tool_calls") or ()]
+    if calls and not text.strip():
+        text = "\n".join(each if isinstance(each, str) else orjson.dumps(each).decode() for each in calls)
+    if refusal := message.get("refusal"):
+        text, filtered = str(refusal), True
+    prompt, completion = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
+    reasoning = _count((usage.get("completion_tokens_details") or usage).get("reasoning_tokens"))
+    # Gemini and xAI bill reasoning, and count it only in the total.
+    if (
+        prompt
+        and completion is not None
+        and (more := (_count(usage.get("total_tokens")) or 0) - prompt - completion) > 0
+    ):
+        completion, reasoning = completion + more, reasoning or more
+    thoughts = thoughts or message.get("reasoning_content") or message.get("reasoning")
     tokens = (choice.get("logprobs") or {}).get("content")
     return Reply(
         text,
-        "truncated" if ending == "length" else "finished",
-        _count(usage.get("prompt_tokens")),
+        "filtered" if filtered else "truncated" if _CUT.search(ending) else "finished",
+        prompt,
         _count((usage.get("prompt_tokens_details") or {}).get("cached_tokens")),
-        _count(usage.get("completion_tokens")),
+        completion,
         seconds,
-        message.get("reasoning_content") or None,
-        _count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")),
+        str(thoughts) if thoughts else None,
+        reasoning,
         [(str(token["token"]), float(token["logprob"])) for token in tokens] if tokens else None,
     )
+
+
+def _text_and_thoughts(content: Any) -> tuple[str, str]:
+    """Content is a string, or a list of typed parts."""
+    if isinstance(content, str):
+        return content, ""
+    if not isinstance(content, list):
+        raise TypeError
+    text = thoughts = ""
+    for part in content:
+        if isinstance(part, str):
+            text += part
+        elif (kind := part.get("type")) in ("thinking", "reasoning"):
+            thoughts += _text_and_thoughts(part.get(kind) or part.get("text") or "")[0]
+        else:
+            text += part.get("text") or ""
+    return text, thoughts
 
 
 def _count(told: Any) -> int | None:

@@ -44,7 +44,13 @@ class Endpoint:
     @property
     def proxy(self) -> str | None:
         host = self.base.host or ""
-        return None if host in _LOOPBACK or proxy_bypass(host) else getproxies().get(self.base.scheme)
+        proxies = {} if host in _LOOPBACK or proxy_bypass(host) else getproxies()
+        proxy = proxies.get(self.base.scheme) or proxies.get("all")
+        if proxy and proxy.startswith("socks"):
+            raise InputError(
+                "A SOCKS proxy cannot be used. Set HTTPS_PROXY to an HTTP one, or add the host to NO_PROXY."
+            )
+        return proxy and (proxy if "://" in proxy else f"http://{proxy}")
 
     def api(self, route: str) -> URL:
         return (self.base / route).with_query(self.base.query)
@@ -62,6 +68,7 @@ class Endpoint:
         for secret in {word for value in values for word in value.split()} - {"Bearer"}:
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "[hidden]")
+        text = re.sub(r"://[^/@\s]+@", "://[hidden]@", text)  # a proxy's password
         return re.sub(r"[\w-]+\*{4,}[\w-]*", "[hidden]", text)
 
 

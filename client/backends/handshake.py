@@ -9,12 +9,14 @@ from typing import Any
 from ...server.router import IDENTITY_KEYS, IDENTITY_LABEL
 from ..digest import short_id
 from ..errors import InputError, RunInterrupted
-from .connection import Connection, refusal
+from .connection import Connection
 from .dialects import BY_OWNER, DIALECTS, Dialect
 from .endpoint import Endpoint
+from .failures import message_in, refusal
 
 _GGUF_META = ("n_params", "size")
 _NAMES_SHOWN = 10
+_OLLAMA_PORT = 11434
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,11 @@ class ServedModel:
     context_length: int | None = None
     engine_version: str | None = None
     tuning: Mapping[str, Any] | None = None
-    """For a model from `client finetune`, the record of how it was taught."""
+    """For a model from `client finetune`, the record of how it was trained."""
+    unlisted: bool = False
+    """The server lists other models, and not this one."""
+    cuts_prompts: bool = False
+    """It is known to shorten a prompt that is too long, where others refuse it."""
 
     @cached_property
     def id(self) -> str:
@@ -34,7 +40,7 @@ class ServedModel:
 
 
 async def handshake(connection: Connection, name: str | None, dialect: str, tag: str | None) -> ServedModel:
-    listed = await _list_models(connection)
+    listed = await _list_models(connection, named=name is not None)
     name, card = _find(connection.endpoint, listed, name)
     # "local" is what sglang-router says.
     behind_router = await _workers_info(connection, name) if card.get("owned_by") == "local" else {}
@@ -60,7 +66,9 @@ async def handshake(connection: Connection, name: str | None, dialect: str, tag:
         context_length = props.get("default_generation_settings", {}).get("n_ctx")
         version = props.get("build_info")
     told = {key: str(value) for key, value in identity.items() if value is not None}
-    return ServedModel(name, told, DIALECTS[engine], context_length, version, tuning)
+    is_ollama = card.get("owned_by") == "library" or connection.endpoint.base.port == _OLLAMA_PORT
+    unlisted = bool(listed and not card)
+    return ServedModel(name, told, DIALECTS[engine], context_length, version, tuning, unlisted, is_ollama)
 
 
 async def _workers_info(connection: Connection, name: str) -> dict[str, Any]:
@@ -79,22 +87,24 @@ async def _workers_info(connection: Connection, name: str) -> dict[str, Any]:
     return next(iter(infos), {})
 
 
-async def _list_models(connection: Connection) -> dict[str, dict[str, Any]] | None:
-    """None if the server keeps no list."""
+async def _list_models(connection: Connection, named: bool) -> dict[str, dict[str, Any]] | None:
+    """None if the server keeps no list, or keeps it from us. A real completion then decides."""
     endpoint = connection.endpoint
-    status, content = await connection.get(endpoint.api("models"))
-    # A key may be allowed to complete, and not to list.
-    if status in (403, 404, 405, 501):
+    status, content = await connection.request("GET", endpoint.api("models"))
+    # A key may be allowed to complete and not to list, or be wanted in another header there.
+    if status in (403, 404, 405, 501) or (named and status in (400, 401)):
         return None
     if status == 429 or status >= 500:
-        raise RunInterrupted(f"{endpoint} is not ready: {connection.message(content)}")
+        raise RunInterrupted(f"{endpoint} is not ready: {message_in(content, endpoint)}")
     if status != 200:
-        raise refusal(endpoint, status, connection.message(content))
+        raise refusal(endpoint, status, message_in(content, endpoint))
     try:
         answer = json.loads(content)
         # Some services leave out the object around the list.
         return {card["id"]: card for card in (answer if isinstance(answer, list) else answer["data"])}
     except (ValueError, LookupError, TypeError):
+        if named:
+            return None
         raise refusal(endpoint, 200, "its /models is not a list of models") from None
 
 
@@ -107,10 +117,13 @@ def _find(
         return name, {}
     if name is None and len(listed) == 1:
         return next(iter(listed.items()))
-    # SGLang and llama.cpp answer to any name, with the model that they hold.
     for listed_name in (name, f"models/{name}", f"{name}:latest"):
         if name and listed_name in listed:
             return name, listed[listed_name]
+    # A hosted API may serve more than it lists: Azure's deployments, OpenRouter's variants.
+    if name and not any(card.get("owned_by") in BY_OWNER for card in listed.values()):
+        return name, {}
+    # SGLang and llama.cpp would answer to any name, with the model that they hold.
     names = ", ".join(sorted(listed)[:_NAMES_SHOWN]) + (", ..." if len(listed) > _NAMES_SHOWN else "")
     problem = f"does not hold {name}" if name else "holds several models, so give --model"
     raise InputError(f"{endpoint} {problem}. It lists: {names}")

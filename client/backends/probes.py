@@ -4,15 +4,15 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from ...grammars import gbnf
 from ...grammars.json_list import one_key_schema
-from ..errors import InputError
+from ..errors import InputError, RunInterrupted, SlotbenchError
 from .bodies import Bodies
 from .dialects import Notation
 from .handshake import ServedModel
-from .messages import Message, Reply, Request, Sampling
+from .messages import Message, Reply, Request, Sampling, TransientError
 
 Ask = Callable[[Request], Awaitable[Reply]]
 
-_MESSAGES: list[Message] = [
+MESSAGES: list[Message] = [
     {"role": "system", "content": "Repeat the user's word."},
     {"role": "user", "content": "one"},
     {"role": "assistant", "content": "one"},
@@ -30,18 +30,39 @@ _ONE_STRING: dict[Notation, object] = {
 async def adapt(ask: Ask, model: ServedModel, samplings: Iterable[Sampling]) -> Bodies:
     """Finds the form of request that the server accepts, for each way of sampling."""
     bodies = Bodies(model)
-    for sampling in {bodies.request(_MESSAGES, each, {}).key: each for each in samplings}.values():
-        while (reply := await ask(bodies.request(_MESSAGES, sampling, {}))).outcome == "rejected":
-            if (adapted := bodies.adapted_to(reply.text, sampling)) is None:
-                raise InputError(f"{model.name} refuses even a short request: {reply.text}")
+    for sampling in {bodies.request(MESSAGES, each, {}).key: each for each in samplings}.values():
+        while complaint := await _complaint(ask, bodies, sampling):
+            adapted = bodies.adapted_to(str(complaint), sampling)
+            if adapted is None and bodies != bodies.without_system_turn:
+                # Servers have many ways to refuse a system turn. A second try shows that it is no accident.
+                if not await _complaint(ask, bodies, sampling):
+                    break
+                adapted = bodies.without_system_turn
+            if adapted is None:
+                raise complaint
             bodies = adapted
     return bodies
+
+
+async def _complaint(ask: Ask, bodies: Bodies, sampling: Sampling) -> SlotbenchError | None:
+    try:
+        reply = await ask(bodies.request(MESSAGES, sampling, {}))
+    except TransientError as error:
+        # A chat template that raises is a 500 on some servers.
+        if not str(error).startswith("HTTP 500"):
+            raise
+        return RunInterrupted(f"The model does not answer: {error}")
+    return (
+        InputError(f"The model refuses even a short request: {reply.text}")
+        if reply.outcome == "rejected"
+        else None
+    )
 
 
 async def why_not_enforced(ask: Ask, bodies: Bodies, sampling: Sampling, notation: Notation) -> str | None:
     """None if the server holds a reply to a grammar of one string."""
     constraint = bodies.model.dialect.constraints[notation](_ONE_STRING[notation])
-    reply = await ask(bodies.request(_MESSAGES, sampling, constraint))
+    reply = await ask(bodies.request(MESSAGES, sampling, constraint))
     field = next(iter(constraint))
     if reply.outcome == "rejected":
         return f"the server refuses the field `{field}` ({reply.text})"

@@ -6,7 +6,8 @@ import re
 import time
 
 from ..errors import RunInterrupted, SlotbenchError
-from .connection import Connection, Refused, refusal
+from .connection import Connection
+from .failures import Refused, refusal
 from .gate import Budget
 from .identity import IdentityCheck
 from .messages import Reply, Request, TransientError
@@ -18,7 +19,7 @@ from .watchdog import Watchdog
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
 _ABOUT_THE_PROMPT = re.compile(r"too (long|large)|context|tokens|filter|flagged|moderation|policy", re.I)
-_ABOUT_THE_SERVER = re.compile(r"(no models?|not|un) ?loaded|loading|unavailable|overloaded|not ready", re.I)
+_ABOUT_THE_SERVER = re.compile(r"(no models?|not|un) ?loaded|loading|temporarily|overloaded|not ready", re.I)
 
 
 class Sender:

@@ -75,7 +75,7 @@ class Scripted:
         self.lists_models = self.obeys_grammars = True
         self.received, self.raw, self.headers, self.flushes = [], [], [], 0
         self.in_flight = self.most_in_flight = 0
-        self.port = 0
+        self.port, self.tls = 0, None
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
@@ -131,7 +131,9 @@ class Scripted:
             app.router.add_route("*", "/{path:.*}", self._handle)
             self._runner = web.AppRunner(app, shutdown_timeout=0.01, handler_cancellation=True)
             await self._runner.setup()
-            await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024).start()
+            await web.TCPSite(
+                self._runner, "127.0.0.1", self.port, backlog=1024, ssl_context=self.tls
+            ).start()
             self.port = self._runner.addresses[0][1]
 
         asyncio.run_coroutine_threadsafe(start(), self._loop).result()

@@ -160,9 +160,9 @@ def test_guided_asks_only_about_open_sentences_and_stands_over_two_floors(evalua
 def test_usage_and_cost(evaluate):
     result = evaluate("--limit", 10, "--formats", "kv", "--prices", "2,10,1")
     [usage], [cell] = result.json["usage"], result.json["cells"]
-    assert (usage["requests"], usage["prompt_tokens"], usage["cached_share"]) == (10, 1100, 0.4)
+    assert (usage["requests"], usage["prompt_tokens"], usage["cached_share"]) == (10, 1300, 0.4)
     assert cell["cost"] == pytest.approx((600 * 2 + 400 * 1 + 100 * 10) / 1e6)
-    assert (usage["probes"], usage["cost"]) == (1, pytest.approx(1.1 * cell["cost"]))
+    assert (usage["probes"], usage["cost"]) == (3, pytest.approx(1.3 * cell["cost"]))
     assert 0 < usage["median_latency"] <= usage["p95_latency"]
     assert json.loads(Path("run/usage.jsonl").read_text()) == usage
     assert report("run").cells["cost"].to_list() == [cell["cost"]]

@@ -1,0 +1,86 @@
+"""What a response that is no completion means: for this request, or for them all."""
+
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import orjson
+
+from ..errors import InputError, RunInterrupted
+from .endpoint import Endpoint
+from .messages import TransientError
+
+_REFUSED = (400, 403, 413, 422)
+_OVERLOADED = (429, 503, 529)
+_SPENT = re.compile(rb"insufficient_quota|credit balance|PerDay")
+# Gemini says the same of a limit for each minute, and then names that limit or a time to try again.
+_OVER_QUOTA = b"exceeded your current quota"
+_RATE_LIMIT = re.compile(rb"RESOURCE_EXHAUSTED|per.?minute|retry", re.IGNORECASE)
+_RETRY_DELAY = re.compile(rb'(?:"retryDelay":\s*"|retry in )(\d+(?:\.\d+)?)s')
+_LONGEST_MESSAGE = 500
+
+
+class Refused(Exception):
+    """The server would not take the request. `Sender` finds out whether that is the request's fault."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def failure(endpoint: Endpoint, status: int, content: bytes, retry_after: str | None) -> Exception:
+    message = message_in(content, endpoint)
+    if status == 200:
+        # OpenRouter has sent its status by the time that a provider fails, so the body has the real one.
+        code = error.get("code") if isinstance(error := _error_in(content), dict) else None
+        if not (isinstance(code, int) and code >= 400):
+            return TransientError(f"not a whole chat completion: {message}")
+        status = code
+    over_quota = _OVER_QUOTA in content and not (retry_after or _RATE_LIMIT.search(content))
+    if status == 402 or (status in (400, 429) and (over_quota or _SPENT.search(content))):
+        return RunInterrupted(f"The quota at {endpoint} is spent: {message}")
+    if status in _REFUSED:
+        return Refused(message, status)
+    if status >= 500 or status in (408, 409, 425, 429):
+        delay = retry_after or ((told := _RETRY_DELAY.search(content)) and told[1].decode())
+        return TransientError(
+            f"HTTP {status}: {message}", overload=status in _OVERLOADED, retry_after=_seconds(delay or "0")
+        )
+    return refusal(endpoint, status, message)
+
+
+def refusal(endpoint: Endpoint, status: int, message: str) -> InputError:
+    if status in (401, 403):
+        cause = "refused the API key" if endpoint.headers else "wants an API key"
+        return InputError(f"{endpoint} {cause} (HTTP {status}). Set OPENAI_API_KEY to a key that it accepts.")
+    hint = "" if "/v1" in endpoint.base.path else f" The URL usually ends in /v1: try {endpoint}/v1."
+    return InputError(f"{endpoint} answered HTTP {status}: {message.rstrip('.')}.{hint}")
+
+
+def message_in(content: bytes, endpoint: Endpoint) -> str:
+    found = _error_in(content)
+    for key in ("message", "detail"):
+        if isinstance(found, dict):
+            found = found.get(key) or found
+    return " ".join(endpoint.redact(str(found)).split())[:_LONGEST_MESSAGE]
+
+
+def _error_in(content: bytes) -> Any:
+    try:
+        found = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        return content.decode(errors="replace")
+    if isinstance(found, list) and len(found) == 1:  # as Gemini wraps it
+        [found] = found
+    return found.get("error") or found if isinstance(found, dict) else found
+
+
+def _seconds(retry_after: str) -> float:
+    """Retry-After is a number of seconds, or a date."""
+    with suppress(ValueError):
+        return float(retry_after)
+    with suppress(ValueError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
