@@ -1,8 +1,10 @@
 """Run the client against llama.cpp's server and Ollama, and keep some of their replies as fixtures.
 
-    micromamba create -y -p .cache/peers -c conda-forge llama.cpp 'ollama=*=cpu*'
-    ./run python checks/real_servers.py .cache/peers/bin
+    micromamba create -y -p .cache/ollama -c conda-forge 'ollama=*=cpu*'
+    micromamba create -y -p .cache/llama -c conda-forge llama.cpp
+    ./run python checks/real_servers.py .cache/ollama/bin/ollama .cache/llama/bin/llama-server
 
+Each needs an environment of its own: Ollama crashes on llama.cpp's ggml libraries.
 Ollama converts the hub model to GGUF, which llama.cpp then serves too. Both listen on loopback only.
 """
 
@@ -29,7 +31,12 @@ FIXTURES = Path(__file__).resolve().parents[1] / "tests/client/backends/replies"
 CHAT_TEMPLATE = (
     "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
 )
-HELLO = {"model": "smol", "messages": [{"role": "user", "content": "Say hello."}], "temperature": 0}
+HELLO = {
+    "model": "smol",
+    "messages": [{"role": "user", "content": "Say hello."}],
+    "temperature": 0,
+    "max_tokens": 40,
+}
 REQUESTS = {
     "finished": HELLO,
     "truncated": HELLO | {"max_tokens": 2, "logprobs": True},
@@ -40,7 +47,7 @@ REQUESTS = {
 def fetch(url, body=None):
     request = Request(url, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
     try:
-        response = urlopen(request, timeout=300)
+        response = urlopen(request, timeout=90)
     except HTTPError as error:
         response = error
     with response:
@@ -71,7 +78,7 @@ def is_ready(url):
 
 def check(name, url, out, **constrained):
     def run(**settings):
-        shared = {"models": Model("smol", url), "limit": 4, "max_tokens": 48, "shots": 3, "baselines": ()}
+        shared = {"models": Model("smol", url), "limit": 3, "max_tokens": 32, "shots": 2, "baselines": ()}
         return evaluate(Study(out=out / name, concurrency=2, **shared | settings))
 
     replies = {kind: fetch(f"{url}/chat/completions", body) for kind, body in REQUESTS.items()}
@@ -92,8 +99,9 @@ def check(name, url, out, **constrained):
 
 
 @click.command(help=__doc__)
-@click.argument("programs", type=click.Path(exists=True, path_type=Path))
-def main(programs):
+@click.argument("ollama")
+@click.argument("llama_server")
+def main(ollama, llama_server):
     with tempfile.TemporaryDirectory() as scratch:
         out, port = Path(scratch), free_port("127.0.0.1", None)
         weights = Path(
@@ -103,10 +111,9 @@ def main(programs):
             f'FROM {weights}\nTEMPLATE """{CHAT_TEMPLATE}"""\nPARAMETER num_thread 1\n'
         )
         variables = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1", "HOME": scratch}
-        ollama = programs / "ollama"
         with running([ollama, "serve"], port, OLLAMA_CONTEXT_LENGTH=str(CONTEXT), **variables) as url:
             told = {"env": os.environ | variables, "check": True, "capture_output": True, "text": True}
-            subprocess.run([ollama, "create", "smol", "-f", out / "Modelfile"], **told)
+            subprocess.run([ollama, "create", "smol", "--quantize", "q8_0", "-f", out / "Modelfile"], **told)
             gguf = re.search(
                 r"(?m)^FROM (.*)", subprocess.run([ollama, "show", "smol", "--modelfile"], **told).stdout
             )[1]
@@ -115,7 +122,7 @@ def main(programs):
         flags = (
             f"--port {port} --alias smol --ctx-size {CONTEXT} --parallel 1 --threads 1 --chat-template chatml"
         )
-        with running([programs / "llama-server", "--model", gguf, *flags.split()], port) as url:
+        with running([llama_server, "--model", gguf, *flags.split()], port) as url:
             decodings = ["free", "grammar", "grounded", "guided"]
             outcomes["llama.cpp"] = check("llama.cpp", url, out, formats=["json", "kv"], decoding=decodings)
     click.echo(json.dumps(outcomes, indent=2))
