@@ -1,0 +1,131 @@
+"""`check`: proves that a model starts, obeys each grammar and gives sound replies, and says how fast."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from ...grammars import FORMATS
+from ...server import running_servers
+from ...server.settings import KEY_VARIABLE
+from ..backends.hosting import hosted
+from ..backends.model import Model, Traffic
+from ..blocking import run_blocking
+from ..config.recipe import DECODINGS
+from ..config.study import Study
+from ..errors import SlotbenchError
+from ..runs.run import Run, load_results
+from .anonymous import anonymous
+from .evaluate import evaluate_async
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_SENTENCES_A_GRAMMAR = 3
+_SENTENCES_SCORED = 20
+# The smallest models score several times this. Wrong kernels or a wrong chat template give about 0.
+_LEAST_F1 = 5
+_SECONDS_TIMED = 20
+_LOG_LINES = 20
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    passed: bool
+    detail: str
+    """Holds no key, user name, host name or home folder."""
+
+
+def check(study: Study, max_tokens: int) -> list[tuple[str, list[Step]]]:
+    """The steps of each of the study's models. Of the study, only they and the traffic count."""
+    traffic = {name: getattr(study, name) for name in asdict(Traffic())}
+    demo = Study(data="demo", baselines=[], max_tokens=max_tokens, extra_body=study.extra_body, **traffic)
+
+    async def checked(model: Model) -> tuple[str, list[Step]]:
+        if not (model.name or model.url or running_servers()):
+            model = replace(model, name=SMALL_MODEL)
+        # A new folder, so that no stored reply stands in for the server's.
+        with tempfile.TemporaryDirectory() as folder:
+            steps = [step async for step in _steps(model, demo, Path(folder))]
+        hidden = [replace(step, detail=anonymous(step.detail, model)) for step in steps]
+        return anonymous(model.name or "The served model", model), hidden
+
+    return [run_blocking(checked(model)) for model in study.all_models()]
+
+
+async def _steps(model: Model, demo: Study, folder: Path) -> AsyncIterator[Step]:
+    log, began, step = folder / "server.log", time.monotonic(), "launch"
+    try:
+        async with hosted(model, log) as (endpoint, name):
+            waited = time.monotonic() - began
+            if not model.url:
+                variable = KEY_VARIABLE if os.environ.get(KEY_VARIABLE) else model.key_variable
+                model = replace(model, url=str(endpoint), name=name, key_variable=variable)
+            demo = replace(demo, models=[model], out=folder / "run")
+
+            run = await evaluate_async(replace(demo, limit=_SENTENCES_SCORED))
+            yield Step(step, True, _served(run) + f"; started in {waited:.0f} s" * log.exists())
+            yield _short_run(run)
+            for step in filter("free".__ne__, DECODINGS):
+                yield await _grammars(replace(demo, out=folder / step), step)
+            step = "throughput"
+            yield await _throughput(demo, run.usage[0].to_dict()["prompts_per_second"])
+    except SlotbenchError as error:
+        # An engine that fails as it starts has its last output in the error already.
+        output = log.read_text("utf-8").splitlines()[-_LOG_LINES:] if log.exists() else []
+        yield Step(step, False, "\n".join([str(error), *(line for line in output if line not in str(error))]))
+
+
+def _served(run: Run) -> str:
+    [model] = json.loads((run.folder / "record.json").read_bytes())["models"].values()
+    facts = {key: model["identity"].get(key) for key in ("dtype", "quantization", "grammar_backend")}
+    facts |= {"context": model["context_length"], "weights": model["identity"].get("weight_version")}
+    served = f"{model['identity']['name']} on {model['identity']['engine']} {model['engine_version'] or ''}"
+    return ", ".join([served.strip(), *(f"{key} {value}" for key, value in facts.items() if value)])
+
+
+def _short_run(run: Run) -> Step:
+    scores = dict(run.report.cells.select("name", "micro_f1").iter_rows())
+    detail = "micro-F1 " + ", ".join(f"{name} {score or 0:.1f}" for name, score in scores.items())
+    detail += f" on {_SENTENCES_SCORED} sentences of the demo corpus"
+    faults = list(run.problems)
+    if not faults and max(score or 0 for score in scores.values()) < _LEAST_F1:
+        replies = load_results(run.folder).predictions
+        faults.append(f"A working model scores more. One reply: {replies['reply'][0][:200]!r}")
+        if replies["truncated"].all():
+            faults.append("Every reply was cut off. If the model reasons, raise --max-tokens.")
+    return Step("short run", not faults, "\n".join([detail, *faults]))
+
+
+async def _grammars(demo: Study, decoding: str) -> Step:
+    formats = [name for name, each in FORMATS.items() if decoding in each.decodings and not each.per_label]
+    try:
+        run = await evaluate_async(
+            replace(demo, formats=formats, decoding=decoding, shots=2, limit=_SENTENCES_A_GRAMMAR)
+        )
+    except SlotbenchError as error:
+        return Step(decoding, False, str(error))
+    results, faults = load_results(run.folder), list(run.problems)
+    names = dict(results.cells.select("id", "format").iter_rows())
+    # Guided decoding may settle a sentence without a request, which proves nothing of the server.
+    asked = [reply for reply in results.predictions.iter_rows(named=True) if reply["prompt_tokens"] != 0]
+    whole = [reply for reply in asked if not reply["truncated"]]
+    broken = {
+        names[reply["cell"]]: reply["reply"] for reply in whole if reply["rejected"] or not reply["valid"]
+    }
+    faults += [f"{name} got {reply[:200]!r}" for name, reply in broken.items()]
+    if not whole:
+        faults.append("No reply came whole. If the model reasons, raise --max-tokens.")
+    detail = f"{len(whole)} replies in {len(names)} formats, and {len(asked) - len(whole)} cut off"
+    return Step(decoding, not faults, "\n".join([detail, *faults]))
+
+
+async def _throughput(demo: Study, rate_so_far: float | None) -> Step:
+    """On sentences that the server has not seen, now that it has compiled what it needs."""
+    sentences = max(1, int((rate_so_far or 0) * _SECONDS_TIMED / len(demo.all_recipes())))
+    run = await evaluate_async(replace(demo, split="train", limit=sentences))
+    [usage] = run.usage
+    detail = str(usage).removeprefix(f"{usage.model}: ").removesuffix(".")
+    return Step("throughput", run.complete, "\n".join([detail, *run.problems]))
