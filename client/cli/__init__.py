@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ..errors import SlotbenchError
+from .check import check
 from .data import data
 from .evaluate import evaluate, select
 from .extract import extract
@@ -34,7 +35,7 @@ class _Commands(click.Group):
         raise click.exceptions.Exit(exit_code)
 
 
-@click.group(cls=_Commands, commands=[evaluate, select, report, extract, serve, score, data, finetune])
+@click.group(cls=_Commands, commands=[evaluate, select, report, extract, serve, score, data, finetune, check])
 @click.version_option(package_name="slotbench", prog_name="slotbench")
 def main() -> None:
     """Find the best way to ask a language model for entities or slots.
