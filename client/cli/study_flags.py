@@ -214,7 +214,7 @@ def study_from(flags: dict[str, Any]) -> "Study":
         changes["models"] = [known.get(name, name) for name in changes["models"]]
     study = replace(study, **changes)
     if study.against is None and (
-        "tolerance" in changes or click.get_current_context().params["fail_if_worse"]
+        "tolerance" in changes or click.get_current_context().params.get("fail_if_worse")
     ):
         raise click.UsageError("--fail-if-worse and --tolerance need --against")
     return replace(study, models=[replace(model, **for_models) for model in study.all_models()])
