@@ -15,9 +15,10 @@ M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 
 def has_fast_bfloat16() -> bool:
     capabilities = torch.cpu.get_capabilities()
-    return torch.backends.mkldnn.is_available() and any(
-        capabilities.get(name) for name in ("avx512_bf16", "amx_bf16")
-    )
+    native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    # ONEDNN_MAX_CPU_ISA can forbid what the processor has. Only a private operator tells.
+    allowed = getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)
+    return native and torch.backends.mkldnn.is_available() and bool(allowed())
 
 
 def split_threads(threads: int) -> tuple[int, int]:

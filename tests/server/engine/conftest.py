@@ -2,20 +2,24 @@ import asyncio
 import threading
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import cache
+from types import SimpleNamespace
 
 import aiohttp
 import openai
 import pytest
 import torch
 from aiohttp.test_utils import TestServer
+from llguidance import LLTokenizer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 from slotbench.server.engine.api import Api, Service
 from slotbench.server.engine.engine import Engine
 from slotbench.server.engine.generation import Generation
 from slotbench.server.engine.model import load_model
 from slotbench.server.engine.request import Request
+from slotbench.server.engine.spelling import Speller
 
 TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
@@ -79,8 +83,21 @@ def tiny_model(tokenizer, tmp_path_factory):
     return save
 
 
+@pytest.fixture(scope="session")
+def made_once():
+    """With a real vocabulary, making these takes longer than the rest of a test."""
+    spelling, loading, compiling = cache(Speller), cache(AutoTokenizer.from_pretrained), cache(LLTokenizer)
+    return {
+        "model.AutoTokenizer": SimpleNamespace(from_pretrained=loading),
+        "model.Speller": spelling,
+        "constraint.LLTokenizer": lambda text, n_vocab, eos_token: compiling(text, n_vocab, tuple(eos_token)),
+    }
+
+
 @pytest.fixture
-def start_engine():
+def start_engine(made_once, monkeypatch):
+    for name, maker in made_once.items():
+        monkeypatch.setattr(f"slotbench.server.engine.{name}", maker)
     engines = []
     threads = torch.get_num_threads()
 

@@ -44,8 +44,8 @@ async def test_other_ways_to_write_a_chat(server):
     assert bannered.usage.prompt_tokens == (await server.chat()).usage.prompt_tokens + 2
 
 
-async def test_a_template_is_always_told_the_same_date(llama, start_engine, ask):
-    engine = start_engine(llama)
+async def test_a_template_is_always_told_the_same_date(tiny_model, start_engine, ask):
+    engine = start_engine(tiny_model())
     engine.model.tokenizer.chat_template = "{{ '#' * (date_string[-2:] | int) }}"
     [reply] = await ask(engine, [Request(Chat([{"role": "user", "content": ""}], {}), 1)])
     assert reply.ending.prompt_tokens == 24

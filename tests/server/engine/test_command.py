@@ -1,7 +1,6 @@
 """The engine as a process, started as serve.sh starts it."""
 
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -12,22 +11,21 @@ import openai
 import pytest
 from click.testing import CliRunner
 
-from slotbench.grammars import FORMATS, grounded_grammar
 from slotbench.server.engine import __main__ as command
 from slotbench.server.engine import cpu
+from slotbench.server.weights import weight_version
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "open-sesame"
 
 
 @pytest.fixture
-def process(tmp_path, get_json):
+def process(llama, tmp_path, get_json):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = f"--port {port} --served-model-name smol --context-length 256 --memory-gb 0.05 --threads 1"
     with (tmp_path / "log").open("w") as log:
         engine = subprocess.Popen(
-            [sys.executable, "-m", "slotbench.server.engine", MODEL, *flags.split(), "--device", "cpu"],
+            [sys.executable, "-m", "slotbench.server.engine", llama, *flags.split(), "--device", "cpu"],
             env={**os.environ, "SLOTBENCH_API_KEY": KEY},
             stdout=log,
             stderr=log,
@@ -46,26 +44,18 @@ def process(tmp_path, get_json):
         engine.wait()
 
 
-def test_a_real_model_behind_a_key(process, tmp_path, get_json):
+def test_a_model_behind_a_key(process, llama, tmp_path, get_json):
     engine, port = process
     info = get_json(f"http://127.0.0.1:{port}/server_info", KEY)
-    assert re.fullmatch("[0-9a-f]{40}", info["weight_version"])
-    assert (info["engine"], info["model_path"], info["grammar_backend"]) == ("local", MODEL, "llguidance")
+    assert info["weight_version"] == weight_version(llama, None) is not None
+    assert (info["engine"], info["model_path"], info["grammar_backend"]) == ("local", llama, "llguidance")
     assert (info["device"], info["dtype"]) == ("cpu", "bfloat16" if cpu.has_fast_bfloat16() else "float32")
 
     direct = openai.DefaultHttpxClient(trust_env=False)
     with openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key=KEY, http_client=direct) as sdk:
         assert [(card.id, card.max_model_len) for card in sdk.models.list()] == [("smol", 256)]
-        messages = [
-            {"role": "user", "content": "fly to Oslo"},
-            {"role": "assistant", "content": "city: Oslo"},
-            {"role": "user", "content": "fly to São Paulo"},
-        ]
-        grammar = grounded_grammar(FORMATS["kv"], "fly to São Paulo", ["city", "date"])
-        [choice] = sdk.chat.completions.create(
-            model="smol", messages=messages, temperature=0, extra_body={"ebnf": grammar}
-        ).choices
-        assert (choice.message.content, choice.finish_reason) == ("city: São Paulo", "stop")
+        [choice] = sdk.completions.create(model="smol", prompt="fly", extra_body={"regex": "São"}).choices
+        assert (choice.text, choice.finish_reason) == ("São", "stop")
         with pytest.raises(openai.AuthenticationError):
             sdk.with_options(api_key="wrong").models.list()
 

@@ -4,8 +4,9 @@ import random
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
+from slotbench.grammars import FORMATS, grounded_grammar
 from slotbench.server.engine import attention, cpu
 from slotbench.server.engine.generation import Generation
 from slotbench.server.engine.packed import ARCHITECTURES
@@ -187,7 +188,8 @@ async def test_bfloat16_without_torchs_private_operators(llama, start_engine, fi
 
 async def test_a_real_model(start_engine, ask, reply_tokens):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    tokenizer = AutoTokenizer.from_pretrained(name)
+    engine = start_engine(name, 1 << 26)
+    tokenizer = engine.model.tokenizer
     opening = [
         {"role": "system", "content": "Write each slot of the sentence as label: value."},
         {"role": "user", "content": "fly from Oslo to Lima"},
@@ -200,9 +202,12 @@ async def test_a_real_model(start_engine, ask, reply_tokens):
     sent = [
         tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False) for chat in chats
     ]
-    replies = await ask(start_engine(name, 1 << 26), [Request(Chat(chat, {}), 16) for chat in chats])
+    replies = await ask(engine, [Request(Chat(chat, {}), 16) for chat in chats])
     network, written = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), reply_tokens(sent)
     assert all(is_greedy(network, *pair) for pair in zip(sent, written, strict=True))
     assert [reply.text for reply in replies] == tokenizer.batch_decode(written, skip_special_tokens=True)
     assert [reply.ending.completion_tokens for reply in replies] == list(map(len, written))
     assert replies[1].ending.cached_tokens > 30
+    grammar = grounded_grammar(FORMATS["kv"], "fly from Bern to São Paulo", ["from_city", "to_city"])
+    [held] = await ask(engine, [Request(Chat(chats[1], {}), grammar=Grammar("ebnf", grammar))])
+    assert (held.text, held.ending.reason) == ("from_city: Bern\nto_city: São Paulo", "stop")

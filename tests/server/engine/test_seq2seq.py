@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 import torch
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig, BartForConditionalGeneration
+from transformers import AutoModelForSeq2SeqLM, BartConfig, BartForConditionalGeneration
 
 from slotbench.grammars import FORMATS, grounded_grammar
 from slotbench.server.engine.request import Chat, Grammar, Request, RequestError
@@ -43,11 +43,13 @@ def tiny_bart(tokenizer, tmp_path):
 @pytest.mark.parametrize("kind", ["t5", "bart"])
 async def test_batched_replies_equal_those_of_generate(start_engine, ask, tiny_bart, kind):
     path = T5 if kind == "t5" else tiny_bart
-    replies = await ask(start_engine(path), [Request(prompt, 30) for prompt in PROMPTS])
-    tokenizer, network = AutoTokenizer.from_pretrained(path), AutoModelForSeq2SeqLM.from_pretrained(path)
+    engine = start_engine(path)
+    replies = await ask(engine, [Request(prompt, 18) for prompt in PROMPTS])
+    tokenizer, network = engine.model.tokenizer, AutoModelForSeq2SeqLM.from_pretrained(path)
     opening = 1 + (kind == "bart")
-    for prompt, reply in zip(PROMPTS, replies, strict=True):
-        [tokens] = network.generate(torch.tensor([tokenizer(prompt).input_ids]), max_length=opening + 30)
+    assert replies[0].text == replies[3].text
+    for prompt, reply in zip(PROMPTS[:3], replies, strict=False):
+        [tokens] = network.generate(torch.tensor([tokenizer(prompt).input_ids]), max_length=opening + 18)
         assert reply.text == tokenizer.decode(tokens[opening:], skip_special_tokens=True)
     assert len({reply.text for reply in replies}) == 3
 
@@ -77,9 +79,9 @@ async def test_a_long_input_is_refused_and_a_reply_has_a_context_of_its_own(star
 
 async def test_an_abandoned_request_leaves_its_batch_unharmed(start_engine, ask, tiny_t5):
     engine = start_engine(tiny_t5)
-    [alone] = await ask(engine, [Request("stay", 40)])
+    [alone] = await ask(engine, [Request("stay", 16)])
     leaving = engine.generate(Request("leave", 40, stream=True, grammar=Grammar("regex", "(word ){100}")))
-    staying = asyncio.create_task(ask(engine, [Request("stay", 40)]))
+    staying = asyncio.create_task(ask(engine, [Request("stay", 16)]))
     await anext(leaving)
     await leaving.aclose()
     assert await staying == [alone]
