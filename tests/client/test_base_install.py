@@ -14,8 +14,11 @@ import slotbench.grammars
 
 @pytest.mark.parametrize("package", [slotbench.analysis, slotbench.client, slotbench.grammars])
 def test_every_module_imports(package):
-    names = [module.name for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
-    assert [import_module(name) for name in names]
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        try:
+            import_module(module.name)
+        except slotbench.client.InputError as error:
+            assert "pip install" in str(error)  # of an extra
 
 
 def test_from_a_study_file_to_labelled_text(client, scripted, demo):
@@ -31,7 +34,7 @@ def test_from_a_study_file_to_labelled_text(client, scripted, demo):
 
     assert "micro" in client("report", "run", "--all-tables", "--export", "tables").stdout.lower()
     assert {".csv", ".md", ".parquet", ".tex"} <= {path.suffix for path in Path("tables").iterdir()}
-    assert "<svg" in Path("run/report.html").read_text()
+    assert "kv grounded" in Path("run/report.html").read_text("utf-8")
     assert client("select", "--config", "study.toml", "--out", "chosen", "--json").json["selected"]
 
     sentence = next(each for each in demo.splits["test"] if each.spans)
