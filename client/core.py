@@ -24,6 +24,10 @@ class Sentence:
     text: str
     spans: tuple[Span, ...] = ()
 
+    def __hash__(self) -> int:
+        """A string keeps its hash, and spans do not."""
+        return hash(self.text)
+
     def value(self, span: Span) -> str:
         return self.text[span.start : span.end]
 

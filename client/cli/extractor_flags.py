@@ -8,7 +8,7 @@ import click
 
 from ..corpora import ReadOptions
 from ..extraction.outputs import OUTPUTS
-from .flags import FILE, MODEL_FIELDS, SERVER_FLAGS, adding, given, labels_flag
+from .flags import FILE, MODEL_FIELDS, SERVER_FLAGS, adding, changed_model, given, labels_flag, number_or_auto
 from .read_options import TABLE_FLAGS
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ extractor_flags = adding(
         click.option("--recipe", type=FILE, metavar="FILE", help="Use an exported extractor, or a recipe."),
         click.option("--data", metavar="NAME|PATH", help="The corpus to learn from, or one of the run's."),
         click.option("--system", metavar="NAME", help="Use copy, counts, crf, encoder or encoder:MODEL."),
+        click.option("--preset", metavar="NAME", help="Use best or fast, in place of the recipe."),
         labels_flag,
         click.option("--model", metavar="NAME", help="[default: the run's, or the one that is served]"),
         *SERVER_FLAGS,
@@ -33,7 +34,10 @@ extractor_flags = adding(
             help="The format to ask in, in place of the recipe's.",
         ),
         click.option("--decoding", metavar="NAME", help="In place of the recipe's."),
-        click.option("--max-tokens", type=int, metavar="N", help="In place of the recipe's."),
+        click.option("--retrieval", metavar="NAME", help="In place of the recipe's."),
+        click.option(
+            "--max-tokens", callback=number_or_auto, metavar="N|auto", help="In place of the recipe's."
+        ),
         click.option(
             "--split-over", type=int, metavar="N", help="Cut longer texts into sentences.  [default: 300]"
         ),
@@ -90,7 +94,7 @@ def file_settings(flags: dict[str, Any]) -> dict[str, Any]:
 
 def extractor_from(flags: dict[str, Any]) -> "Extractor":
     extractor, changes = _named(flags), given(flags)
-    for_a_model = [name for name in ("format", "decoding", "max_tokens", "url") if name in changes]
+    for_a_model = [name for name in ("format", "decoding", "max_tokens", "dtype", "url") if name in changes]
     if for_a_model and not extractor.recipe.asks_a_model:
         idle = ", ".join(f"--{name.replace('_', '-')}" for name in for_a_model)
         click.echo(f"{extractor.recipe.system} asks no model, so it ignores {idle}.", err=True)
@@ -101,7 +105,7 @@ def _named(flags: dict[str, Any]) -> "Extractor":
     from ...server.tuning.record import RECORD_NAME
     from ..backends.model import Model
     from ..config.formats import format_names
-    from ..config.recipe import PRESETS, Recipe
+    from ..config.recipe import Recipe, preset
     from ..corpora import load_corpus
     from ..extraction.extractor import Extractor
     from ..systems import for_system
@@ -109,6 +113,8 @@ def _named(flags: dict[str, Any]) -> "Extractor":
     run, recipe, data, model, system = (flags[name] for name in ("run", "recipe", "data", "model", "system"))
     if (run and recipe) or (flags["cell"] and not run):
         raise click.UsageError("--run cannot go with --recipe, and --cell needs --run")
+    if flags["preset"] and (run or system):
+        raise click.UsageError("--preset cannot go with --run or --system")
     if run:
         return Extractor.from_run(run, model=model, data=data, cell=flags["cell"], system=system)
     if recipe:
@@ -117,11 +123,14 @@ def _named(flags: dict[str, Any]) -> "Extractor":
     elif system:
         extractor = Extractor(recipe=Recipe())
     elif data:
-        extractor = Extractor(recipe=Recipe(**PRESETS["best"]))
+        extractor = Extractor(recipe=Recipe(**preset("best")))
     elif flags["labels"] or not model or flags["url"] or Path(model, RECORD_NAME).exists():
         extractor = Extractor.zero_shot(())
     else:
         raise click.UsageError("Give --run, --recipe, --data or --labels, or a tuned model")
+    if flags["preset"]:
+        recipe = Recipe(**preset(flags["preset"]), descriptions=extractor.recipe.descriptions)
+        extractor = replace(extractor, recipe=recipe, trained=None)
     if system:
         extractor = replace(extractor, recipe=for_system(system, extractor.recipe))
     if data:
@@ -142,7 +151,7 @@ def _with_changes(extractor: "Extractor", changes: dict[str, Any]) -> "Extractor
     def only(*names: str) -> dict[str, Any]:
         return {name: changes[name] for name in names if name in changes}
 
-    asking = only("format", "decoding", "max_tokens")
+    asking = only("format", "decoding", "retrieval", "max_tokens")
     if "format" in asking:
         asking["format"] = one_format(asking["format"], extractor.recipe.format)
     if "labels" in changes:
@@ -150,6 +159,6 @@ def _with_changes(extractor: "Extractor", changes: dict[str, Any]) -> "Extractor
     return replace(
         extractor,
         recipe=replace(extractor.recipe, **asking),
-        model=replace(extractor.model, **only(*MODEL_FIELDS)),
+        model=changed_model(extractor.model, **only(*MODEL_FIELDS)),
         **only("split_over", "min_confidence", *(each.name for each in fields(Traffic))),
     )

@@ -3,10 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from ..backends.model import Model
 
 Command = Callable[..., Any]
 FILE = click.Path(path_type=Path)
@@ -86,6 +90,13 @@ def json_objects(context: click.Context, parameter: click.Parameter, values: Seq
     return parsed
 
 
+def number_or_auto(context: click.Context, parameter: click.Parameter, value: str | None) -> object:
+    try:
+        return value if value in (None, "auto") else int(str(value))
+    except ValueError:
+        raise click.BadParameter("write a number, or auto") from None
+
+
 def _headers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
     parts = [value.partition(":") for value in values]
     if not all(name.strip() and colon for name, colon, _ in parts):
@@ -120,6 +131,7 @@ SERVER_FLAGS = [
         help="How grammars are sent: auto, local, sglang, vllm, llama.cpp or openai.  [default: auto]",
     ),
     click.option("--tag", help="Keeps apart the replies of models that a server describes alike."),
+    click.option("--dtype", metavar="NAME", help="Start --model in this type: int8 is fastest on a CPU."),
     click.option("--concurrency", type=int, metavar="N", help="Requests in flight.  [default: 256]"),
     click.option("--retries", type=int, metavar="N", help="After a transient error.  [default: 7]"),
     click.option(
@@ -135,7 +147,16 @@ SERVER_FLAGS = [
         "--prices", callback=_prices, metavar="IN,OUT[,CACHED]", help="For a million tokens, to show costs."
     ),
 ]
-MODEL_FIELDS = ("url", "headers", "dialect", "tag", "prices")
+MODEL_FIELDS = ("url", "headers", "dialect", "tag", "prices", "dtype")
+
+
+def changed_model(model: "Model", dtype: str | None = None, **changes: Any) -> "Model":
+    """By the flags of MODEL_FIELDS."""
+    model = replace(model, **changes)
+    if dtype and (model.url or not model.name):
+        raise click.UsageError("--dtype is for a server that the client starts: give --model, and no --url")
+    return replace(model, server=replace(model.server, dtype=dtype)) if dtype else model
+
 
 metric_flag = click.option(
     "--metric",

@@ -13,12 +13,14 @@ from .flags import (
     QUESTION_FLAGS,
     SERVER_FLAGS,
     adding,
+    changed_model,
     given,
     json_flag,
     json_objects,
     list_flag,
     match_flag,
     metric_flag,
+    number_or_auto,
     numbers_flag,
 )
 from .read_options import overridden, read_options
@@ -94,7 +96,7 @@ study_flags = adding(
             "  [default: json,kv,xml]",
         ),
         list_flag("--decoding", help="free, grammar, grounded, guided.  [default: free]"),
-        list_flag("--retrieval", help="bm25, cover, random, fixed.  [default: bm25]"),
+        list_flag("--retrieval", help="bm25, cover, grouped, random, fixed.  [default: bm25]"),
         list_flag("--guide", help="The tagger behind guided: counts, crf, encoder.  [default: counts]"),
         numbers_flag(
             "--guide-threshold",
@@ -102,7 +104,7 @@ study_flags = adding(
             metavar="P,...",
             help="Spans with this chance are left to the model.  [default: the guide's own]",
         ),
-        list_flag("--preset", "presets", help="Named recipes: best."),
+        list_flag("--preset", "presets", help="Named recipes: best, fast."),
         click.option("--recipe", "recipes", multiple=True, type=FILE, metavar="FILE", help="A saved recipe."),
         numbers_flag("--shots", kind=int, metavar="N,...", help="Examples in each prompt.  [default: 10]"),
         click.option(
@@ -141,7 +143,12 @@ study_flags = adding(
             help="Lines of 'label: description', or `none`. Repeat it to compare.",
         ),
         *QUESTION_FLAGS,
-        click.option("--max-tokens", type=int, metavar="N", help="Of a reply.  [default: 512]"),
+        click.option(
+            "--max-tokens",
+            callback=number_or_auto,
+            metavar="N|auto",
+            help="Of a reply. auto: what its sentence could need.  [default: 512]",
+        ),
         numbers_flag("--temperature", kind=float, metavar="T,...", help="[default: 0]"),
         numbers_flag(
             "--votes",
@@ -217,7 +224,7 @@ def study_from(flags: dict[str, Any]) -> "Study":
         "tolerance" in changes or click.get_current_context().params.get("fail_if_worse")
     ):
         raise click.UsageError("--fail-if-worse and --tolerance need --against")
-    return replace(study, models=[replace(model, **for_models) for model in study.all_models()])
+    return replace(study, models=[changed_model(model, **for_models) for model in study.all_models()])
 
 
 def _is_word(path: Path, word: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from ...grammars import FORMATS, Format
 from ...grammars.template import QUESTION
@@ -13,12 +13,20 @@ from ..errors import InputError, check_at_least
 from .template import check_question, split_template
 
 DECODINGS = ("free", "grammar", "grounded", "guided")
-RETRIEVALS = ("bm25", "cover", "random", "fixed")
-DRAWN_RETRIEVALS = ("random", "fixed")
+RETRIEVALS = ("bm25", "cover", "grouped", "random", "fixed")
+DRAWN_RETRIEVALS = ("grouped", "random", "fixed")
 SHOT_ORDERS = ("nearest-last", "nearest-first", "shared")
+MAX_TOKENS = 512
 PRESETS: dict[str, dict[str, Any]] = {
     "best": {"format": "value-first", "decoding": "guided", "retrieval": "cover"},
+    "fast": {"format": "value-first", "decoding": "grounded", "retrieval": "grouped", "max_tokens": "auto"},
 }
+
+
+def preset(name: str) -> dict[str, Any]:
+    if name not in PRESETS:
+        raise InputError(f"Unknown preset {name!r}. Choose from {', '.join(PRESETS)}.")
+    return PRESETS[name]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +41,7 @@ class Recipe:
     per_label: int | None = None
     """Limits the pool of examples to a sample with this many instances of each label."""
     retrieval_seed: int = 0
-    """Draws that sample, and the examples of `random` and `fixed`."""
+    """Draws that sample, the examples of `random` and `fixed`, and the groups of `grouped`."""
     reuse_valid: bool = False
     """A free reply that already fits the grammar stands for the constrained one."""
     drop_invalid: bool = False
@@ -46,7 +54,8 @@ class Recipe:
     """For the format `template`: what is asked of each label, and what to call the label there."""
     tuned: bool = False
     """The model was fine-tuned on the question, so it gets no instructions."""
-    max_tokens: int = 512
+    max_tokens: int | Literal["auto"] = MAX_TOKENS
+    """`auto` is what the sentence could need, and more for a model that runs out while reasoning."""
     temperature: float = 0.0
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     system: str = "prompt"
@@ -85,8 +94,10 @@ class Recipe:
         ):
             if getattr(self, name) not in known:
                 raise InputError(f"Unknown {name} {getattr(self, name)!r}. Choose from {', '.join(known)}.")
-        check_at_least(self, shots=0, max_tokens=1, temperature=0, retrieval_seed=0, per_label=1)
+        check_at_least(self, shots=0, temperature=0, retrieval_seed=0, per_label=1)
         check_at_least(self, train_size=1, repeat=0, sample=0, votes=1, guide_threshold=0.001)
+        if self.max_tokens != "auto" and (isinstance(self.max_tokens, str) or self.max_tokens < 1):
+            raise InputError(f"max_tokens must be at least 1, or auto, not {self.max_tokens!r}.")
         check_question(self.question)
         if format and self.decoding not in (possible := format.decodings):
             raise InputError(
@@ -100,6 +111,8 @@ class Recipe:
             split_template(self.template)
         if reserved := {"model", "messages", "stream", "n"} & set(self.extra_body):
             raise InputError(f"The extra body cannot set {', '.join(sorted(reserved))}.")
+        if self.retrieval == "grouped":  # has an order of its own
+            object.__setattr__(self, "shot_order", Recipe.shot_order)
         object.__setattr__(self, "temperature", float(self.temperature))  # 1 and 1.0 must share an id
         for name in ("descriptions", "wording", "extra_body"):
             object.__setattr__(self, name, dict(getattr(self, name)))
@@ -137,7 +150,9 @@ class Recipe:
 
     @cached_property
     def sampling(self) -> Sampling:
-        return Sampling(self.max_tokens, self.temperature, self.extra_body, self.confidence, self.votes)
+        """With `auto`, each sentence has a bound of its own in place of this one."""
+        most = MAX_TOKENS if self.max_tokens == "auto" else self.max_tokens
+        return Sampling(most, self.temperature, self.extra_body, self.confidence, self.votes)
 
     @cached_property
     def training(self) -> "Recipe":

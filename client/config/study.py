@@ -13,7 +13,7 @@ from ..corpora import ReadOptions, load_corpus
 from ..corpora.frames import in_memory
 from ..errors import InputError, check_at_least
 from .formats import format_names
-from .recipe import DRAWN_RETRIEVALS, PRESETS, Recipe
+from .recipe import DRAWN_RETRIEVALS, Recipe, preset
 
 PAPER_FORMATS = ("json", "kv", "xml")
 VOTING_TEMPERATURE = 0.7
@@ -68,7 +68,7 @@ class Study(Traffic):
     descriptions: Mapping[str, str] | Sequence[Mapping[str, str]] = field(default_factory=dict)
     question: str = Recipe.question
     wording: Mapping[str, str] = field(default_factory=dict)
-    max_tokens: int = Recipe.max_tokens
+    max_tokens: int | Literal["auto"] = Recipe.max_tokens
     temperature: float | Sequence[float] = Recipe.temperature
     extra_body: Mapping[str, Any] | Sequence[Mapping[str, Any]] = field(default_factory=dict)
     votes: int | Sequence[int] = 1
@@ -113,8 +113,6 @@ class Study(Traffic):
         check_at_least(self, limit=1, seed=0, repeats=1, folds=2, tolerance=0)
         if len(self.data) > 1 and any(each is not None for each in (self.train, self.dev, self.test)):
             raise InputError("--train, --dev and --test go with one corpus at most.")
-        if unknown := set(self.presets) - set(PRESETS):
-            raise InputError(f"Unknown preset {min(unknown)!r}. Choose from {', '.join(PRESETS)}.")
         if empty := [name for name in (*_AXES, "train_size") if not as_tuple(getattr(self, name))]:
             raise InputError(f"{empty[0]} needs a value.")
         self.all_recipes()
@@ -149,7 +147,9 @@ class Study(Traffic):
         return list(dict.fromkeys([*asked, *self.preset_recipes(), *given, *others, *files]))
 
     def preset_recipes(self) -> list[Recipe]:
-        return [recipe for name in self.presets for recipe in self._recipes(**PRESETS[name])]
+        typed = [name for name in ("shots", "max_tokens") if getattr(self, name) != getattr(Study, name)]
+        chosen = ({k: v for k, v in preset(name).items() if k not in typed} for name in self.presets)
+        return [recipe for choices in chosen for recipe in self._recipes(**choices)]
 
     def idle_settings(self) -> list[str]:
         """Those that are set, and make no difference to any recipe."""
@@ -196,7 +196,7 @@ class Study(Traffic):
                     continue
                 chosen["temperature"] = VOTING_TEMPERATURE
             name = next((name for name, text in named.items() if text == chosen["template"]), None)
-            # A flag that is set changes a preset too, unless the preset is about that very setting.
+            # A flag that is set changes a preset too, but for its format, decoding and retrieval.
             recipe = Recipe(**shared | chosen | choices, template_name=name)
             # A setting that does nothing for a recipe stays out of it, and so out of its id.
             if recipe.decoding != "guided":

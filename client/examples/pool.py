@@ -1,22 +1,24 @@
 """Choosing a sentence's examples from the labelled pool."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
-from itertools import count, islice, pairwise
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, lru_cache, partial
+from itertools import count, islice
 
-from ...grammars.words import folded, folded_words, is_unspaced
+from ...grammars.words import folded
 from ..config.recipe import Recipe
 from ..core import Sentence
 from ..digest import digest
-from .habits import nesting_of, repeated_labels
+from .covering import Cover
+from .groups import Groups
+from .habits import most_spans, nesting_of, repeated_labels
 from .index import EXCLUDED, Index, best_rows
 from .sampling import per_label_sample, sized_sample
 from .sharing import shared_order
+from .terms import words, words_and_pairs
 
-# What is left of a term's weight each time that a chosen example holds it.
-_COVERED_WEIGHT = 0.35
 _RETRIEVALS_KEPT = 4096
+_ENOUGH_TO_BOUND = 100
 
 
 class Pool:
@@ -24,7 +26,7 @@ class Pool:
 
     def __init__(self, sentences: Iterable[Sentence], *, allow_same_text: bool = False) -> None:
         self.sentences = list(dict.fromkeys(sentences))
-        self._label_counts = _count_labels(self.sentences)
+        self._label_counts = Counter(span.label for each in self.sentences for span in each.spans)
         self.labels = sorted(self._label_counts)
         self._whole = self.sentences
         self._allow_same_text = allow_same_text
@@ -33,13 +35,20 @@ class Pool:
         if not allow_same_text:
             for row, sentence in enumerate(self.sentences):
                 self._rows_by_text[folded(sentence.text)].append(row)
-        # Recipes that differ only in how they ask come for the same examples, one soon after the other.
-        self._examples = lru_cache(_RETRIEVALS_KEPT)(self._retrieve)
+        self._retrievers: dict[str, Callable[[str], list[Sentence]]] = {}
+        self._own_rows = lru_cache(_RETRIEVALS_KEPT)(lambda text: self._rows_by_text.get(folded(text), []))
+        self._groups = cache(partial(Groups, self.sentences))
         self.in_shared_order = lru_cache(8)(self._in_shared_order)
 
     def examples(self, text: str, recipe: Recipe) -> list[Sentence]:
         """Nearest first. A sentence is never its own example."""
-        return self.limited(recipe)._examples(text, recipe.examples if recipe.shots else recipe)
+        if not recipe.shots:
+            return []
+        # Recipes that differ only in how they ask come for the same examples, one soon after the other.
+        if (key := recipe.examples.id) not in self._retrievers:
+            retrieve = partial(self.limited(recipe)._retrieve, recipe=recipe)
+            self._retrievers[key] = lru_cache(_RETRIEVALS_KEPT)(retrieve)
+        return self._retrievers[key](text)
 
     def limited(self, recipe: Recipe) -> "Pool":
         """The part of the pool that the recipe may draw on."""
@@ -69,13 +78,20 @@ class Pool:
         return [self.sentences[row] for row in self._own_rows(text)]
 
     def labels_for(self, text: str) -> list[str]:
-        if not (own := self.own(text)):
-            return self.labels
-        return sorted(self._label_counts - _count_labels(own))
+        own = [span.label for row in self._own_rows(text) for span in self.sentences[row].spans]
+        lost = {label for label in own if own.count(label) == self._label_counts[label]}
+        return [label for label in self.labels if label not in lost] if lost else self.labels
 
     def nesting_for(self, text: str) -> int:
         """0 if no spans overlap, or else the most spans that start at one place."""
+        if not any(self._nestings):
+            return 0
         return max(self._nestings - Counter(map(nesting_of, self.own(text))), default=0)
+
+    def most_spans(self, words: int) -> int:
+        """In a sentence of this many words. One a word, if the pool is too small or too short to tell."""
+        known = len(self.sentences) >= _ENOUGH_TO_BOUND and words < len(self._most_spans)
+        return self._most_spans[words] if known else words
 
     @cached_property
     def repeated_labels(self) -> frozenset[str]:
@@ -83,9 +99,6 @@ class Pool:
 
     def _in_shared_order(self, texts: tuple[str, ...], recipe: Recipe) -> dict[str, list[Sentence]]:
         return dict(zip(texts, shared_order([self.examples(text, recipe) for text in texts]), strict=True))
-
-    def _own_rows(self, text: str) -> list[int]:
-        return self._rows_by_text.get(folded(text), [])
 
     def _retrieve(self, text: str, recipe: Recipe) -> list[Sentence]:
         own = self._own_rows(text)
@@ -97,10 +110,16 @@ class Pool:
                 rows = self._nearest(text, own, shots)
             case "cover":
                 rows = list(islice(self._covering(text, own), shots))
+            case "grouped":
+                rows = self._groups(recipe.retrieval_seed).rows_for(text, shots, own)
             case _:
                 draw = [recipe.retrieval_seed, text if recipe.retrieval == "random" else None]
                 rows = list(islice(self._drawn(draw, own), shots))
         return [self.sentences[row] for row in rows]
+
+    @cached_property
+    def _most_spans(self) -> list[int]:
+        return most_spans(self.sentences)
 
     @cached_property
     def _nestings(self) -> Counter[int]:
@@ -108,30 +127,24 @@ class Pool:
 
     @cached_property
     def _by_words(self) -> Index:
-        return Index(_words(sentence.text) for sentence in self.sentences)
+        return Index(words(sentence.text) for sentence in self.sentences)
 
     @cached_property
     def _by_words_and_pairs(self) -> Index:
-        return Index(_words_and_pairs(sentence.text) for sentence in self.sentences)
+        return Index(words_and_pairs(sentence.text) for sentence in self.sentences)
 
     def _nearest(self, text: str, own: list[int], shots: int) -> list[int]:
-        scores = self._by_words.scores(_words(text))
+        scores = self._by_words.scores(words(text))
         scores[own] = EXCLUDED
         return best_rows(scores, shots)
 
     def _covering(self, text: str, own: list[int]) -> Iterator[int]:
         """Each example is the nearest once the terms that the earlier ones hold count for less."""
-        index = self._by_words_and_pairs
-        weights = dict.fromkeys(_words_and_pairs(text), 1.0)
-        scores = index.scores(weights)
-        scores[own] = EXCLUDED
+        cover = Cover(self._by_words_and_pairs, dict.fromkeys(words_and_pairs(text), 1.0), own)
         while True:
-            row = int(scores.argmax())
+            row, _ = cover.best()
             yield row
-            scores[row] = EXCLUDED
-            for term in weights.keys() & _words_and_pairs(self.sentences[row].text):
-                index.add(scores, term, weights[term] * (_COVERED_WEIGHT - 1))
-                weights[term] *= _COVERED_WEIGHT
+            cover.take(row, words_and_pairs(self.sentences[row].text))
 
     def _drawn(self, draw: object, own: list[int]) -> Iterator[int]:
         seen = set(own)
@@ -140,23 +153,3 @@ class Pool:
             if row not in seen:
                 seen.add(row)
                 yield row
-
-
-def _count_labels(sentences: Iterable[Sentence]) -> Counter[str]:
-    return Counter(span.label for sentence in sentences for span in sentence.spans)
-
-
-def _words(text: str) -> list[str]:
-    """Short and common words stay: `to` and `at` are the cues for slots."""
-    words = folded_words(text)
-    if text.isascii():
-        return words
-    # One character of an unspaced script says little, and two are about a word.
-    return words + [
-        left + right for left, right in pairwise(words) if is_unspaced(left) and is_unspaced(right)
-    ]
-
-
-def _words_and_pairs(text: str) -> list[str]:
-    words = folded_words(text)
-    return words + [f"{left} {right}" for left, right in pairwise(words)]

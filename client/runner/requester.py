@@ -54,8 +54,7 @@ class Requester:
         ):
             exchanges.append(Exchange(prompt.request.key, prompt.label, replies))
             if more := prompt.follow_up(replies) if prompt.follow_up else ():
-                answered = zip(more, await self._all(system, more, spent), strict=True)
-                exchanges += (Exchange(request.key, prompt.label, each) for request, each in answered)
+                exchanges += await self.ask(system, more, spent)
         return exchanges
 
     async def _all(self, system: System, requests: Sequence[Request], spent: Spent) -> list[list[Reply]]:

@@ -41,20 +41,19 @@ class Runner:
     def __init__(self, requester: Requester, split_over: int | None) -> None:
         self._requester = requester
         self._split_over = split_over
+        self._first_of: dict[Hashable, asyncio.Task[None]] = {}
 
     async def run(self, blocks: AsyncIterable[Sequence[Job]]) -> None:
         """Blocks are drawn only as their requests can be sent. Each block's systems must be prepared."""
         room = asyncio.Semaphore(_AHEAD * self._requester.concurrency)
-        async with task_group() as group:
+        async with task_group() as tasks:
             async for block in blocks:
                 for steps in self._planned(block):
-                    first_of: dict[Hashable, asyncio.Task[None]] = {}
-                    for step in await self._in_sending_order(steps):
+                    for step in self._firsts_ahead(await self._in_sending_order(steps)):
                         await room.acquire()
-                        task = group.create_task(self._ask(step, first_of.get(step[2].group)))
-                        task.add_done_callback(lambda _: room.release())
-                        if step[2].group is not None:
-                            first_of.setdefault(step[2].group, task)
+                        task = tasks.create_task(self._ask(step, room))
+                        if (group := step[2].group) is not None:
+                            self._first_of.setdefault(group, task)
 
     def _planned(self, block: Sequence[Job]) -> Iterator[Iterator[Step]]:
         """In rounds of a bounded size, since one text may have any number of segments."""
@@ -88,14 +87,27 @@ class Runner:
         # Prompts with a common prefix become neighbours, as do a prompt's free and constrained forms.
         return sorted(asking, key=lambda step: step[2].prompts[0].request.turns)
 
-    async def _ask(self, step: Step, after: asyncio.Task[None] | None) -> None:
+    def _firsts_ahead(self, steps: list[Step]) -> list[Step]:
+        """The first of each new group goes before the rest, so that the server warms them all at once."""
+        firsts = {
+            plan.group: at
+            for at, (_, _, plan) in reversed(list(enumerate(steps)))
+            if plan.group is not None and plan.group not in self._first_of
+        }
+        ahead = set(firsts.values())
+        return [steps[at] for at in sorted(range(len(steps)), key=lambda at: at not in ahead)]
+
+    async def _ask(self, step: Step, room: asyncio.Semaphore) -> None:
         job, segment, plan = step
-        if after:
-            await asyncio.wait([after])
         try:
+            first = self._first_of.get(plan.group)
+            if first and not first.done() and first is not asyncio.current_task():
+                await asyncio.wait([first])
             exchanges = await self._requester.ask(job.system, plan.prompts, job.spent)
         except TransientError as error:
             job.failure, exchanges = str(error), []
+        finally:
+            room.release()
         _finish(job, Answer(*_bounds(segment), plan.predictions, exchanges, plan.candidates, plan.settled))
 
 

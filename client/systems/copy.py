@@ -1,11 +1,15 @@
 """Copying: the examples' values, wherever they occur in the text."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from ...grammars.mention import single_spaced
 from ...grammars.placing import Placer
+from ...grammars.words import folded
 from ..core import Prediction, Sentence
 from .system import Plan, Segment, System
+
+_folded = lru_cache(1 << 14)(folded)
 
 
 class Copy(System):
@@ -21,12 +25,13 @@ class Copy(System):
 
 def copy_from_examples(text: str, examples: Sequence[Sentence], *, nested: bool = False) -> list[Prediction]:
     """A value takes its label from the nearest example that has it. Longer values win where spans overlap."""
-    placer = Placer(text)
+    placer, lowered = Placer(text), folded(text)
     labels: dict[tuple[int, int], str] = {}
     for example in examples:
         for span in example.spans:
-            for offsets in placer.occurrences(example.value(span)):
-                labels.setdefault(offsets, span.label)
+            if _folded(value := example.value(span)) in lowered:
+                for offsets in placer.occurrences(value):
+                    labels.setdefault(offsets, span.label)
     kept, taken = [], bytearray(len(text))
     for start, end in sorted(labels, key=lambda offsets: offsets[0] - offsets[1]):
         if nested or not any(taken[start:end]):

@@ -26,16 +26,14 @@ class ReplyReader:
 
     def read(self, answer: Answer, sentence: Placer, outcome: Outcome) -> list[Prediction]:
         """Notes what was wrong with the replies in `outcome`."""
-        # A free reply that did not fit is followed by the constrained one, which counts.
-        exchanges = (
-            answer.exchanges[-1:]
-            if self.recipe.reuse_valid and not self.format.per_label
-            else answer.exchanges
-        )
+        by_label: dict[str | None, list[Reply]] = {}
+        for _, label, own in answer.exchanges:
+            by_label.setdefault(label, []).extend(own)
+        # A reply that did not fit its grammar, or ran out while reasoning, is followed by one that counts.
         replies = [
             (reply, self.labels if label is None else (label,))
-            for _, label, own in exchanges
-            for reply in own
+            for label, own in by_label.items()
+            for reply in own[-self.recipe.votes :]
         ]
         try:
             readings = [self._read_one(reply, labels, sentence, outcome) for reply, labels in replies]

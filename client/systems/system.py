@@ -29,8 +29,8 @@ class Prompt(NamedTuple):
     request: Request
     label: str | None = None
     """The one label that it asks about, if it is not all of them."""
-    follow_up: Callable[[Sequence[Reply]], Sequence[Request]] | None = None
-    """What else must be sent, once the request has its replies."""
+    follow_up: "Callable[[Sequence[Reply]], Sequence[Prompt]] | None" = None
+    """What else must be sent, once the request has its replies. The last replies count."""
 
 
 class Plan(NamedTuple):

@@ -1,26 +1,27 @@
 """From a sentence and its examples to the requests for it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
 from ....grammars import grounded_grammar, syntax_grammar
 from ....grammars.guided import guided_grammar
-from ....grammars.placing import Placer
 from ...backends.dialects import Fields
-from ...backends.messages import Message, Reply, Request
 from ...config.recipe import Recipe
-from ...core import Sentence
+from ...core import Prediction, Sentence
 from ...errors import InputError
+from ...examples.groups import shared_shots
 from ...examples.pool import Pool
 from ..identity import unless_released
 from ..reading import ReplyReader
-from ..system import Plan, Prompt, Segment, Setup, System
+from ..system import Plan, Segment, Setup, System
+from .asking import Asking
+from .bound import ReplyBound
 from .prompts import Prompter
 from .suiting import notation_for
 
-# Prompts that are ordered to share prefixes need more neighbours to share them with.
-_SHARING_BLOCK = 1024
+# Prompts that share prefixes are sent side by side, while the server's cache still holds them.
+_SHARING_BLOCK, _GROUPED_BLOCK = 1024, 256
 
 
 class Prompted(System):
@@ -40,7 +41,11 @@ class Prompted(System):
         self.reader = ReplyReader(
             recipe, self.format, self.labels, self._pool.limited(recipe).repeated_labels
         )
-        self.block = _SHARING_BLOCK if recipe.shot_order == "shared" else self.block
+        if recipe.retrieval == "grouped":
+            self.block = _GROUPED_BLOCK
+        elif recipe.shot_order == "shared":
+            self.block = _SHARING_BLOCK
+        self._bound = ReplyBound(self.format, self.labels, self._pool.limited(recipe))
         # By allowed labels, which are fewer for a sentence that alone holds one.
         self._prompter = cache(partial(Prompter, recipe, self.format, task=setup.task))
         self._corpus_constraint = cache(self._syntax_constraint)
@@ -80,14 +85,16 @@ class Prompted(System):
             yield self._plan(text, arranged.get(text))
 
     def _plan(self, text: str, examples: Sequence[Sentence] | None) -> Plan:
-        known, labels = Plan(), self._labels_for(text)
+        recipe, labels = self.recipe, self._labels_for(text)
+        candidates: Sequence[Prediction] = ()
+        settled = None
         if guide := self.setup.guide:
-            lattice = guide.lattice(text, self.recipe.guide_threshold or guide.guide_threshold or 1)
+            lattice = guide.lattice(text, recipe.guide_threshold or guide.guide_threshold or 1)
             if not lattice.is_open:
                 return Plan(lattice.predictions(lattice.best), settled=lattice.settled)
-            known = Plan(candidates=lattice.predictions(lattice.candidates), settled=lattice.settled)
+            candidates, settled = lattice.predictions(lattice.candidates), lattice.settled
             constraint = self._constraint(guided_grammar(self.format, text, lattice.candidates))
-        elif self.recipe.decoding == "grounded":
+        elif recipe.decoding == "grounded":
             nesting = self._pool.nesting_for(text)
             constraint = self._constraint(
                 grounded_grammar(self.format, text, self._in_grammar(labels), nesting=nesting)
@@ -95,35 +102,22 @@ class Prompted(System):
         else:
             constraint = self._corpus_constraint(labels)
         prompter = self._prompter(labels)
-        chats = prompter.prompts(text, examples or self._pool.examples(text, self.recipe))
-        asked = zip(chats, prompter.asked, strict=True)
-        return known._replace(prompts=[self._prompt(text, chat, label, constraint) for chat, label in asked])
+        examples = examples or self._pool.examples(text, recipe)
+        sampling = recipe.sampling
+        if recipe.max_tokens == "auto":
+            sampling = replace(sampling, max_tokens=self._bound(text))
+        prompts = [
+            Asking(
+                recipe, self.format, self._bodies, text, labels, chat, label, constraint, sampling
+            ).prompt()
+            for chat, label in zip(prompter.prompts(text, examples), prompter.asked, strict=True)
+        ]
+        return Plan(None, prompts, candidates, settled, self._group(examples))
 
-    def _prompt(self, text: str, chat: Sequence[Message], label: str | None, constraint: Fields) -> Prompt:
-        recipe = self.recipe
-        own_grammar = recipe.decoding in ("grounded", "guided")
-        request = partial(self._bodies.request, chat, constraint=constraint, own_grammar=own_grammar)
-
-        def unless_it_fits(replies: Sequence[Reply]) -> list[Request]:
-            fits = replies[0].outcome == "finished" and self._fits(text, replies[0].text)
-            return [] if fits else [request(recipe.sampling)]
-
-        def missing_votes(replies: Sequence[Reply]) -> list[Request]:
-            """Some servers ignore `n`. Their cache holds the prompt by now."""
-            missing = range(len(replies), recipe.votes) if replies[0].outcome != "rejected" else ()
-            return [
-                request(replace(recipe.sampling, choices=1), sample=(recipe.sample, vote)) for vote in missing
-            ]
-
-        if recipe.reuse_valid and label is None and not self.setup.guide:
-            return Prompt(self._bodies.request(chat, recipe.sampling, {}), None, unless_it_fits)
-        first = request(recipe.sampling, sample=(recipe.sample, 0))
-        return Prompt(first, label, missing_votes if recipe.votes > 1 else None)
-
-    def _fits(self, text: str, reply: str) -> bool:
-        """True only of replies that the grammar accepts. A miss costs no more than a request."""
-        grounded = self.recipe.decoding == "grounded"
-        return self.format.fits(reply, Placer(text), self._labels_for(text), grounded=grounded)
+    def _group(self, examples: Sequence[Sentence]) -> Hashable:
+        if self.recipe.retrieval != "grouped" or len(examples) < 2:
+            return None
+        return self, *examples[-shared_shots(len(examples)) :]
 
     def _labels_for(self, text: str) -> tuple[str, ...]:
         others = self._pool.labels_for(text)

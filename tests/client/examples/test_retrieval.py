@@ -1,12 +1,16 @@
 from collections import Counter
 
+import bm25s
+import numpy as np
 import pytest
 
 from slotbench.client import Corpus, Recipe, Sentence
 from slotbench.client.config.recipe import RETRIEVALS
+from slotbench.client.examples.index import SCALE, Index
 from slotbench.client.examples.pool import Pool
 from slotbench.client.examples.sampling import per_label_sample, seeded_order
 from slotbench.client.examples.target import Target
+from slotbench.client.examples.terms import words
 
 
 def nearest(texts, query, **settings):
@@ -24,6 +28,16 @@ def nearest(texts, query, **settings):
 )
 def test_short_words_and_other_scripts_count(texts, query, first):
     assert nearest(texts, query, shots=1) == [texts[first]]
+
+
+def test_scores_are_those_of_bm25s(demo):
+    documents = [words(each.text) for each in demo.splits["train"]]
+    ours, theirs = Index(documents), bm25s.BM25(auto_compile=False)
+    theirs.index(documents, show_progress=False)
+    for term in 2 * sorted({term for terms in documents for term in terms}):
+        assert np.array_equal(
+            ours.scores([term])[: len(documents)], np.ceil(theirs.get_scores([term]) * SCALE)
+        )
 
 
 def test_ties_and_unknown_words_fall_back_on_the_rows_order():

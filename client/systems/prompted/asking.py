@@ -1,0 +1,84 @@
+"""From a sentence's messages to its first request, and to those that the reply may call for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ....grammars import Format, split_reasoning
+from ....grammars.placing import Placer
+from ...backends.bodies import Bodies
+from ...backends.dialects import Fields
+from ...backends.messages import Message, Reply, Request, Sampling
+from ...config.recipe import Recipe
+from ..system import Prompt
+
+_ROOM_TO_REASON = 4096
+
+
+@dataclass(slots=True)
+class Asking:
+    recipe: Recipe
+    format: Format
+    bodies: Bodies
+    text: str
+    labels: Sequence[str]
+    chat: Sequence[Message]
+    label: str | None
+    constraint: Fields
+    sampling: Sampling
+    has_room_to_reason: bool = False
+
+    def prompt(self) -> Prompt:
+        recipe = self.recipe
+        if self._is_free_first:
+            request = self.bodies.request(self.chat, self.sampling, {})
+        else:
+            request = self._request(self.sampling, vote=0)
+        may_go_on = recipe.reuse_valid or recipe.votes > 1 or recipe.max_tokens == "auto"
+        return Prompt(request, self.label, self._follow_up if may_go_on else None)
+
+    @property
+    def _is_free_first(self) -> bool:
+        return self.recipe.reuse_valid and self.label is None and self.recipe.decoding != "guided"
+
+    def _follow_up(self, replies: Sequence[Reply]) -> list[Prompt]:
+        if (
+            self.recipe.max_tokens == "auto"
+            and not self.has_room_to_reason
+            and any(map(self._ran_out, replies))
+        ):
+            # A server refuses a request whose prompt and reply may not fit its context together.
+            room = min(_ROOM_TO_REASON, (self.bodies.model.context_length or 2 * _ROOM_TO_REASON) // 2)
+            sampling = replace(self.sampling, max_tokens=max(room, self.sampling.max_tokens))
+            return [replace(self, sampling=sampling, has_room_to_reason=True).prompt()]
+        if self._is_free_first:
+            return [] if self._fits(replies[0]) else [Prompt(self._request(self.sampling, vote=0))]
+        # Some servers ignore `n`. Their cache holds the prompt by now.
+        missing = range(len(replies), self.recipe.votes) if replies[0].outcome != "rejected" else ()
+        return [
+            Prompt(self._request(replace(self.sampling, choices=1), vote), self.label) for vote in missing
+        ]
+
+    def _request(self, sampling: Sampling, vote: int) -> Request:
+        own_grammar = self.recipe.decoding in ("grounded", "guided")
+        sample = self.recipe.sample, vote
+        return self.bodies.request(
+            self.chat, sampling, self.constraint, own_grammar=own_grammar, sample=sample
+        )
+
+    def _fits(self, reply: Reply) -> bool:
+        """True only of replies that the grammar accepts. A miss costs no more than a request."""
+        grounded = self.recipe.decoding == "grounded"
+        return reply.outcome == "finished" and self.format.fits(
+            reply.text, Placer(self.text), self.labels, grounded=grounded
+        )
+
+    def _ran_out(self, reply: Reply) -> bool:
+        """Whether reasoning took the tokens that were meant for the answer."""
+        return reply.outcome == "truncated" and bool(
+            reply.reasoning
+            or not reply.text.strip()
+            or reply.reasoning_tokens
+            or split_reasoning(reply.text, self.labels, self.text)[0]
+            or self.format.why_no_answer(reply.text, Placer(self.text), self.labels, truncated=True)
+            == "reasoning"
+        )
