@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, scaled_dot_product_attention
 
-from .tiles import Span, cut_tiles
+from .tiles import Span, shared_tiles, single_tiles
 
 # In bits. Above this, bfloat16 cannot tell scores 1/4 apart. Some heads of some models reach thousands.
 LARGEST_ROUNDED_SCORE = 48
@@ -23,7 +23,8 @@ class PackedAttention:
         new_slots = torch.tensor([slot for span in spans for slot in span.slots[-span.queries :]])
         self._new_store_rows = (head_starts + new_slots).flatten().to(store.device)
         self._masks: dict[tuple[int, int | None], Tensor] = {}
-        self._tiles = cut_tiles(spans)
+        # In float32 a score is so dear that the masked ones of a shared tile cost more than it saves.
+        self._tiles = list(single_tiles(spans)) if store.dtype == torch.float32 else shared_tiles(spans)
         self._store_rows = [
             (head_starts + torch.tensor(tile.slots())).unflatten(0, (2, -1)).to(store.device)
             for tile in self._tiles

@@ -23,8 +23,12 @@ SAME_SIZE_INTEGER = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
 def rotate(rows: Tensor) -> Tensor:
     """An orthogonal map that mixes all channels evenly: fixed random signs, then the Hartley transform."""
     signs = torch.randint(2, rows.shape[-1:], generator=torch.Generator().manual_seed(0)) * 2.0 - 1
-    spectrum: Tensor = torch.fft.fft(rows.float() * signs, norm="ortho")
-    return spectrum.real - spectrum.imag
+    rotated = rows.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+    # In parts, since the spectrum of a large vocabulary's weights would take gigabytes.
+    for part in rotated.view(-1, len(signs)).split(1024):
+        spectrum = torch.fft.fft(part.mul_(signs), norm="ortho")
+        torch.sub(spectrum.real, spectrum.imag, out=part)
+    return rotated
 
 
 def as_bytes(scaled: Tensor) -> Tensor:

@@ -64,10 +64,10 @@ class Tile:
         return self.shared + sum(len(span.slots) - self.shared for span in self.spans)
 
 
-def cut_tiles(spans: list[Span]) -> list[Tile]:
+def shared_tiles(spans: list[Span]) -> list[Tile]:
     """Neighbours share a tile where that is cheaper, as it is for a few queries each after a long prefix."""
     tiles: list[Tile] = []
-    for tile in _single_tiles(spans):
+    for tile in single_tiles(spans):
         if tiles and _pays(both := _joined(tiles[-1], tile), tiles[-1], tile):
             tiles[-1] = both
         else:
@@ -75,7 +75,7 @@ def cut_tiles(spans: list[Span]) -> list[Tile]:
     return tiles
 
 
-def _single_tiles(spans: list[Span]) -> Iterator[Tile]:
+def single_tiles(spans: list[Span]) -> Iterator[Tile]:
     for span in spans:
         for start in range(len(span.slots) - span.queries, len(span.slots), TILE_QUERIES):
             visible = span.slots[: start + TILE_QUERIES]

@@ -12,7 +12,7 @@ from slotbench.server.engine.generation import Generation
 from slotbench.server.engine.packed import ARCHITECTURES
 from slotbench.server.engine.request import Chat, Grammar, Request, Sampling
 from slotbench.server.engine.scheduler import Scheduler
-from slotbench.server.engine.tiles import cut_tiles
+from slotbench.server.engine.tiles import shared_tiles
 
 REPLY = 12
 LONGROPE = {
@@ -106,7 +106,10 @@ async def test_replies_after_one_prefix_share_tiles(
     architecture, tiny_model, start_engine, ask, reply_tokens, monkeypatch
 ):
     tiles = []
-    monkeypatch.setattr(attention, "cut_tiles", lambda spans: tiles.extend(cut := cut_tiles(spans)) or cut)
+    # Shared tiles are not for float32, but only there can they be checked exactly.
+    monkeypatch.setattr(
+        attention, "single_tiles", lambda spans: tiles.extend(cut := shared_tiles(spans)) or cut
+    )
     path, sent = tiny_model(architecture), prompts(5, longest=9)
     await ask(start_engine(path), [Request(prompt, REPLY) for prompt in sent])
     assert reply_tokens(sent) == generated(path, sent)
