@@ -38,7 +38,7 @@ HELLO = {
     "max_tokens": 40,
 }
 REQUESTS = {
-    "finished": HELLO,
+    "finished": HELLO | {"stop": ["!"]},
     "truncated": HELLO | {"max_tokens": 2, "logprobs": True},
     "too long": HELLO | {"messages": [{"role": "user", "content": "word " * 2 * CONTEXT}], "max_tokens": 2},
 }

@@ -12,6 +12,7 @@ from .handshake import ServedModel
 from .messages import Message, Request, Sampling
 
 _SYSTEM = "system"
+_OPTIONAL = ("n", "logprobs")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,19 @@ class Bodies:
             if re.search(rf"\b{re.escape(name)}\b", complaint, re.IGNORECASE) and not too_large:
                 return replace(self, refused=self.refused | {name})
         return None
+
+    def trials(self, sampling: Sampling) -> "list[Bodies]":
+        """Each without one more of the parts that we can do without."""
+        optional = [name for name in _OPTIONAL if name in self._fields(sampling)]
+        return [
+            replace(self, refused=self.refused | {name})
+            for name in (*optional, _SYSTEM)
+            if name not in self.refused
+        ]
+
+    def as_used_by(self, sampling: Sampling) -> "Bodies":
+        """So that a cell's id does not depend on what other recipes ran beside it."""
+        return replace(self, refused=self.refused - (set(_OPTIONAL) - set(self._fields(sampling))))
 
     @property
     def without_system_turn(self) -> "Bodies":

@@ -32,16 +32,25 @@ async def adapt(ask: Ask, model: ServedModel, samplings: Iterable[Sampling]) -> 
     bodies = Bodies(model)
     for sampling in {bodies.request(MESSAGES, each, {}).key: each for each in samplings}.values():
         while complaint := await _complaint(ask, bodies, sampling):
-            adapted = bodies.adapted_to(str(complaint), sampling)
-            if adapted is None and bodies != bodies.without_system_turn:
-                # Servers have many ways to refuse a system turn. A second try shows that it is no accident.
-                if not await _complaint(ask, bodies, sampling):
-                    break
-                adapted = bodies.without_system_turn
+            adapted = bodies.adapted_to(str(complaint), sampling) or await _by_trial(
+                ask, bodies, sampling, complaint
+            )
             if adapted is None:
                 raise complaint
             bodies = adapted
     return bodies
+
+
+async def _by_trial(ask: Ask, bodies: Bodies, sampling: Sampling, complaint: SlotbenchError) -> Bodies | None:
+    """Servers refuse `n` or a system turn in any words, so each is left out to see if that helps."""
+    if not (trials := bodies.trials(sampling)):
+        return None
+    if not await _complaint(ask, bodies, sampling):  # it was an accident
+        return bodies
+    for trial in trials:
+        if str(await _complaint(ask, trial, sampling)) != str(complaint):
+            return trial
+    return None
 
 
 async def _complaint(ask: Ask, bodies: Bodies, sampling: Sampling) -> SlotbenchError | None:

@@ -8,8 +8,7 @@ from typing import Any, get_args
 import click
 
 from ..core import Task
-from ..corpora.options import Offsets, ReadOptions, Splitter
-from ..corpora.readers import LAYOUTS
+from ..corpora.options import LAYOUTS, Offsets, ReadOptions, Splitter
 
 
 def _names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:

@@ -5,8 +5,26 @@ from typing import Literal, get_args
 
 from ..core import Task
 from ..errors import InputError
-from .readers import LAYOUTS
 
+# Each is a module of `readers`.
+# Of equal matches the first wins. Binary layouts come first, as looking at their lines is an error.
+LAYOUTS = (
+    "parquet",
+    "xlsx",
+    "spacy",
+    "brat",
+    "seq",
+    "json",
+    "xmi",
+    "webanno",
+    "pubtator",
+    "conllu",
+    "rasa",
+    "conll",
+    "tagged",
+    "csv",
+    "inline",
+)
 Layout = str
 Offsets = Literal["code-points", "utf-16", "crlf-as-one", "tokens", "tokens-inclusive"]
 Splitter = Literal["sentencex", "rules"]

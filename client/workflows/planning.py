@@ -51,7 +51,7 @@ class Entrant:
             recipe=self.setup.recipe,
             reply_format=system.reader.format.name if system.reader else "json",
             labels=system.labels,
-            adaptations=tuple(bodies.adaptations) if bodies else (),
+            adaptations=tuple(bodies.as_used_by(self.setup.recipe.sampling).adaptations) if bodies else (),
             identity=system.identity,
             folds=self.target.folds_for(self.trained),
             baseline=self.baseline,

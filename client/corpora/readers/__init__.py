@@ -1,4 +1,4 @@
-"""A reader turns an open file into entries. To add a layout: a module here, and its name in `LAYOUTS`.
+"""A reader turns an open file into entries. To add a layout: a module here, and its name in options.py.
 
 A tool that writes JSON, Parquet or CSV records of its own shape goes in `tools` instead.
 """
@@ -7,32 +7,11 @@ from collections.abc import Iterator
 from enum import IntEnum
 from importlib import import_module
 from itertools import islice
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import Protocol, cast
 
 from ..entry import Entry
 from ..files import InputFile, excerpt
-
-if TYPE_CHECKING:
-    from ..options import ReadOptions
-
-# Of equal matches the first wins. Binary layouts come first, as looking at their lines is an error.
-LAYOUTS = (
-    "parquet",
-    "xlsx",
-    "spacy",
-    "brat",
-    "seq",
-    "json",
-    "xmi",
-    "webanno",
-    "pubtator",
-    "conllu",
-    "rasa",
-    "conll",
-    "tagged",
-    "csv",
-    "inline",
-)
+from ..options import LAYOUTS, ReadOptions
 
 
 class Match(IntEnum):
@@ -49,14 +28,14 @@ class Match(IntEnum):
 
 
 class Reader(Protocol):
-    def match(self, file: InputFile, options: "ReadOptions") -> Match:
+    def match(self, file: InputFile, options: ReadOptions) -> Match:
         """From the file's name and its first bytes or lines."""
 
-    def read(self, file: InputFile, options: "ReadOptions") -> Iterator[Entry]:
+    def read(self, file: InputFile, options: ReadOptions) -> Iterator[Entry]:
         """A fault in one record goes to `file.reject`, so that `--skip-bad` can pass it."""
 
 
-def read_entries(file: InputFile, options: "ReadOptions") -> Iterator[Entry]:
+def read_entries(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
     return _reader(options.layout or _detect(file, options)).read(file, options)
 
 
@@ -64,7 +43,7 @@ def _reader(layout: str) -> Reader:
     return cast(Reader, import_module(f"{__name__}.{layout}"))
 
 
-def _detect(file: InputFile, options: "ReadOptions") -> str:
+def _detect(file: InputFile, options: ReadOptions) -> str:
     if file.suffix in (".xls", ".arrow", ".pkl") and not file.starts_with((b"{", b"PK\x03\x04", b"PAR1")):
         raise file.error(None, f"{file.suffix} files are not read: save it as JSONL, CSV, xlsx or Parquet")
     matches = {}

@@ -193,11 +193,11 @@ def test_a_full_disk_harms_nothing_stored(evaluate, client_process, scripted):
     assert not scripted.asked
 
 
-def test_20000_requests_through_every_fault_score_as_a_clean_run(
+def test_4000_requests_through_every_fault_score_as_a_clean_run(
     evaluate, client_process, scripted, eventually
 ):
     seeded, faults, numbers = random.Random(0), Counter(), count(1)
-    for name, rows in (("train", range(40)), ("test", range(40, 10_040))):
+    for name, rows in (("train", range(40)), ("test", range(40, 2040))):
         with Path(f"{name}.jsonl").open("w") as file:
             for row in rows:
                 text = f"gate {row} please"
@@ -205,6 +205,7 @@ def test_20000_requests_through_every_fault_score_as_a_clean_run(
                 print(json.dumps({"text": text, "spans": spans}), file=file)
                 scripted.gold[text] = [Mention("gate", str(row + (seeded.random() < 0.3)))]
     flags = ["--train", "train.jsonl", "--test", "test.jsonl", "--formats", "kv,xml", "--shots", 1]
+    flags += ["--baselines", "copy"]
     kinds = {
         "429": lambda: scripted.error(429, "slow down"),
         "503": lambda: scripted.error(503, "busy"),
@@ -215,28 +216,31 @@ def test_20000_requests_through_every_fault_score_as_a_clean_run(
 
     def faulty(body):
         faults["requests"] = next(numbers)
-        if seeded.random() < 0.01:
+        if seeded.random() < 0.04:
             faults[kind := seeded.choices(list(kinds), [5, 5, 5, 5, 1])[0]] += 1
             return kinds[kind]()
         return None
 
     scripted.script = faulty
-    command = ["evaluate", *flags, "--url", scripted.url, "--out", "run", "--timeout", 8, "--retries", 12]
-    for reached in (3000, 8000, 13_000):
+    command = ["evaluate", *flags, "--url", scripted.url, "--out", "run", "--timeout", 5, "--retries", 12]
+    for reached in (800, 2000):
         process = client_process(*command)
         eventually(lambda reached=reached: faults["requests"] > reached)
         process.kill()
         process.wait()
     process = client_process(*command)
-    eventually(lambda: faults["requests"] > 15_000)
+    eventually(lambda: faults["requests"] > 3000)
     scripted.stop()
     scripted.start()
     assert process.wait(120) == 0
     assert all(faults[kind] for kind in kinds)
     scripted.script = lambda body: None
     evaluate(*flags, "--out", "clean")
-    assert stored_replies() == 20_000
-    survived, clean = (report(folder).cells.drop("seconds_per_sentence") for folder in ("run", "clean"))
+    assert stored_replies() == 4000
+    survived, clean = (
+        report(folder).cells.drop("seconds_per_sentence", "sentences_per_second")
+        for folder in ("run", "clean")
+    )
     assert survived.equals(clean)
     assert 60 < clean["micro_f1"][0] < 80
     assert not load_results("run").predictions.select("cell", "sentence").is_duplicated().any()

@@ -3,6 +3,7 @@
 import json
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -144,3 +145,31 @@ def test_a_proxy_carries_the_handshake_and_the_requests(client, scripted, monkey
     assert all("Proxy-Authorization" in headers for headers in scripted.headers)
     endpoint = Endpoint.at(scripted.url, None, {})
     assert "password" not in endpoint.redact(f"cannot reach {endpoint.proxy}")
+
+
+def test_n_that_is_refused_in_any_words_leaves_each_vote_a_request(evaluate, scripted):
+    scripted.on_probe = lambda body: (
+        scripted.error(400, "n_cmpl is above the slots") if "n" in body else "two"
+    )
+    voted = evaluate(*KV, "--votes", "1,3").json["cells"]
+    assert len(scripted.asked) == 5 + 15
+    assert all("n" not in body and body["messages"][0]["role"] == "system" for body in scripted.asked)
+    assert evaluate(*KV).json["cells"][0]["id"] in [cell["id"] for cell in voted]
+
+
+@pytest.mark.parametrize("server", ["llama.cpp", "ollama"])
+def test_replies_that_real_servers_gave(server):
+    """checks/real_servers.py keeps them."""
+    kept = json.loads((Path(__file__).with_name("replies") / f"{server}.json").read_text())
+    [whole], [cut] = (
+        read_completion(json.dumps(kept[kind]["body"]), 0).replies for kind in ("finished", "truncated")
+    )
+    assert (whole.text[:5], whole.outcome, whole.prompt_tokens > 5) == ("Hello", "finished", True)
+    assert (cut.outcome, "".join(token for token, _ in cut.logprobs)) == ("truncated", cut.text)
+
+
+def test_llama_cpps_real_refusal_of_a_long_prompt_is_final_at_once(evaluate, scripted):
+    kept = json.loads((Path(__file__).with_name("replies") / "llama.cpp.json").read_text())["too long"]
+    refusal = web.json_response(kept["body"], status=kept["status"])
+    scripted.script = lambda body: refusal if len(scripted.asked) == 1 else None
+    assert (evaluate(*KV).json["cells"][0]["rejected"], len(scripted.asked)) == (1, 5)
