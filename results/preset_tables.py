@@ -4,9 +4,8 @@ from counts import Counted
 from figures import FORMATS, MEDIUM, SMALL, asked, floor_of, gain, markdown, score, size_of, value
 
 from slotbench.analysis.counts import on_shared
-from slotbench.client.config.recipe import PRESETS
 
-BEST = PRESETS["best"]
+BEST = {"format": "value-first", "decoding": "guided", "retrieval": "cover"}
 
 
 def against_floors(cell: Counted) -> dict[str, str]:

@@ -11,6 +11,7 @@ from .models import read_config, weight_bytes
 from .settings import DEFAULTS, ServerSettings
 from .sglang_machine import compiler_problems, install_problems
 from .sglang_model import ModelNeeds
+from .tagging.config import classifier_tags
 
 _OLDEST_GPU = (7, 5)
 
@@ -23,6 +24,8 @@ def preflight(model: str, settings: ServerSettings = DEFAULTS) -> None:
 def check(model: str, settings: ServerSettings) -> Literal["sglang", "local"]:
     """The engine that will serve the model."""
     config = read_config(model, settings.revision)
+    if classifier_tags(config):
+        raise ServeError(f"{model} is a token classifier, which needs no server: --systems encoder:{model}")
     engine = choose_engine(model, settings)
     if engine == "local":
         _check_local_extra()
@@ -38,7 +41,9 @@ def check(model: str, settings: ServerSettings) -> Literal["sglang", "local"]:
 def check_tunable(model: str) -> None:
     _check_local_extra()
     if not read_config(model, None).get("is_encoder_decoder"):
-        raise ServeError(f"{model} is not an encoder-decoder model. Tune T5 or BART, or prompt this one.")
+        raise ServeError(
+            f"{model} is not an encoder-decoder or an encoder. Tune T5 or BERT, or prompt this one."
+        )
 
 
 def choose_engine(model: str, settings: ServerSettings) -> Literal["sglang", "local"]:

@@ -109,6 +109,7 @@ def _named(flags: dict[str, Any]) -> "Extractor":
     from ..corpora import load_corpus
     from ..extraction.extractor import Extractor
     from ..systems import for_system
+    from ..systems.encoder.defaults import is_classifier
 
     run, recipe, data, model, system = (flags[name] for name in ("run", "recipe", "data", "model", "system"))
     if (run and recipe) or (flags["cell"] and not run):
@@ -117,6 +118,8 @@ def _named(flags: dict[str, Any]) -> "Extractor":
         raise click.UsageError("--preset cannot go with --run or --system")
     if run:
         return Extractor.from_run(run, model=model, data=data, cell=flags["cell"], system=system)
+    if model and Path(model).is_dir() and not (system or recipe or flags["url"]) and is_classifier(model):
+        system, model = f"encoder:{model}", None
     if recipe:
         format_names(filter(None, [flags["format"]]))  # the recipe may name a format of that file
         extractor = Extractor.load(recipe)

@@ -1,7 +1,6 @@
 """`client finetune`"""
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +29,13 @@ def _numbers(context: click.Context, parameter: click.Parameter, values: Sequenc
 @click.option("--train", type=FILE, metavar="FILE", help="The training sentences.")
 @click.option("--dev", type=FILE, metavar="FILE", help="The dev split.")
 @click.option("--test", type=FILE, metavar="FILE", help="The test split.")
-@click.option("--model", metavar="NAME", help="T5, BART, or a tuned folder.  [default: google-t5/t5-base]")
+@click.option("--silver", type=FILE, metavar="FILE", help="More to train on: what `client extract` wrote.")
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="T5, BART, an encoder such as BERT, or a tuned folder. `encoder` is the default encoder.  "
+    "[default: google-t5/t5-base]",
+)
 @click.option(
     "--out", type=FILE, metavar="DIR", required=True, help="The model's folder, or that of several."
 )
@@ -47,9 +52,11 @@ def _numbers(context: click.Context, parameter: click.Parameter, values: Sequenc
     "--seed", "--seeds", "seeds", multiple=True, callback=_numbers, metavar="N,...", help="[default: 0]"
 )
 @adding(QUESTION_FLAGS)
-@click.option("--epochs", type=int, metavar="N", help="[default: 10, down to 3 for a large corpus]")
-@click.option("--batch-size", type=int, metavar="N", help="[default: 8]")
-@click.option("--learning-rate", type=float, help="The peak.  [default: 0.0003]")
+@click.option(
+    "--epochs", type=int, metavar="N", help="[default: 10, or 30 for an encoder; fewer for more data]"
+)
+@click.option("--batch-size", type=int, metavar="N", help="[default: 8, up to 32 for an encoder]")
+@click.option("--learning-rate", type=float, help="The peak.  [default: 0.0003, or by an encoder's size]")
 @click.option("--device", type=click.Choice(["auto", "cpu", "mps", "cuda"]), help="[default: auto]")
 @click.option("--checkpoint-seconds", type=float, help="Between checkpoints.  [default: 300]")
 @click.option(
@@ -63,14 +70,12 @@ def _numbers(context: click.Context, parameter: click.Parameter, values: Sequenc
 @json_flag
 @read_options
 def finetune(out: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
-    """Fine-tune T5 or BART for template-based NER."""
+    """Fine-tune an encoder to tag words, or T5 or BART for template-based NER."""
     from rich.console import Console
 
     from ..progress import say
     from ..workflows import finetune as grids
 
-    # Threads that spin while they wait are ruinous beside other busy processes. Torch reads this on import.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     tunings = _tunings(flags)
     if dry_run:
         _print_plan(tunings, out, as_json)
@@ -100,16 +105,13 @@ def _tunings(flags: dict[str, Any]) -> "list[Tuning]":
 
 
 def _print_plan(tunings: "Sequence[Tuning]", out: Path, as_json: bool) -> None:
-    from ..finetuning.pairs import training_pairs
     from ..workflows.finetune import plan_jobs
 
     models = []
     for job in plan_jobs(tunings, out):
-        training_set = training_pairs(job.variant)
-        counts = {"sentences": training_set.sentences, "pairs": len(training_set.pairs)}
+        counts, summary = job.method.plan(job.variant)
         models.append({"folder": str(job.folder), "base_model": job.base, **counts})
         if not as_json:
-            source, target = map(printable, training_set.pairs[0])
-            click.echo(f"{job.folder}: {len(training_set.pairs):,} pairs, such as {source!r} -> {target!r}")
+            click.echo(f"{job.folder}: {printable(summary)}")
     if as_json:
         click.echo(json.dumps({"models": models}))

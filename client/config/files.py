@@ -87,7 +87,7 @@ def _tidied(table: dict[str, Any], path: Path) -> dict[str, Any]:
     for name in lists:
         if isinstance(table.get(name), str | int):
             table[name] = [table[name]]
-    for name in ("train", "dev", "test", "out", "against"):
+    for name in ("train", "dev", "test", "silver", "out", "against"):
         if isinstance(table.get(name), str):
             table[name] = str(path.parent / Path(table[name]).expanduser())
     if isinstance(files := table.get("predictions"), dict):

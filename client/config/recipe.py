@@ -18,7 +18,7 @@ DRAWN_RETRIEVALS = ("grouped", "random", "fixed")
 SHOT_ORDERS = ("nearest-last", "nearest-first", "shared")
 MAX_TOKENS = 512
 PRESETS: dict[str, dict[str, Any]] = {
-    "best": {"format": "value-first", "decoding": "guided", "retrieval": "cover"},
+    "best": {"format": "value-first", "decoding": "guided", "retrieval": "cover", "guide": "crf"},
     "fast": {"format": "value-first", "decoding": "grounded", "retrieval": "grouped", "max_tokens": "auto"},
 }
 

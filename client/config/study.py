@@ -80,7 +80,7 @@ class Study(Traffic):
     systems: Sequence[str] = ()
     predictions: Mapping[str, Path] = field(default_factory=dict)
     """More candidates. With these alone, and no model or setting of a prompt, no server is used."""
-    baselines: Sequence[str] = ("copy",)
+    baselines: Sequence[str] = ("copy", "crf")
     train_size: int | Literal["all"] | Sequence[int | Literal["all"]] = "all"
     repeats: int = 1
     """Draws of whatever a recipe leaves to chance: its sample of train, its examples, its replies."""
@@ -147,7 +147,9 @@ class Study(Traffic):
         return list(dict.fromkeys([*asked, *self.preset_recipes(), *given, *others, *files]))
 
     def preset_recipes(self) -> list[Recipe]:
-        typed = [name for name in ("shots", "max_tokens") if getattr(self, name) != getattr(Study, name)]
+        typed = [
+            name for name in ("shots", "max_tokens", "guide") if getattr(self, name) != getattr(Study, name)
+        ]
         chosen = ({k: v for k, v in preset(name).items() if k not in typed} for name in self.presets)
         return [recipe for choices in chosen for recipe in self._recipes(**choices)]
 

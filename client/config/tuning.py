@@ -25,9 +25,12 @@ class Tuning:
     train: Path | None = None
     dev: Path | None = None
     test: Path | None = None
+    silver: Path | None = None
+    """More training sentences, which a model labelled. They are never scored."""
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     model: str = "google-t5/t5-base"
+    """T5, BART or an encoder. The word `encoder` is the default one for this machine and text."""
     name: str | None = None
     start_from: str | None = None
     """The name of an earlier grid. Its model of the same style and seed takes the place of `model`."""
@@ -42,8 +45,9 @@ class Tuning:
     wording: Mapping[str, str] = field(default_factory=dict)
 
     epochs: int | None = None
-    batch_size: int = 8
-    learning_rate: float = 3e-4
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    """Left out, these three suit the model and the number of sentences."""
     device: Literal["auto", "cpu", "mps", "cuda"] = "auto"
     checkpoint_seconds: float = 300
 
@@ -83,7 +87,9 @@ class Tuning:
     def variants(self) -> "Iterator[Variant]":
         sizes: Sequence[int | None] = self.per_label or [None]
         styles: Sequence[Style | None] = self.styles or [None]
-        for choice in product(self.study().corpora(), sizes, styles, self.negatives, self.seeds):
+        only_silver = self.silver and not (self.data or self.train or self.dev or self.test)
+        corpora = [Corpus(Path(str(self.silver)).stem, {})] if only_silver else self.study().corpora()
+        for choice in product(corpora, sizes, styles, self.negatives, self.seeds):
             yield Variant(self, *choice)
 
 
@@ -106,14 +112,14 @@ class Variant:
         words = filter(None, [self.grid.name, self.corpus.name, size, self.style, ratio])
         return re.sub(r"[^\w-]+", "-", "-".join(words))
 
-    @property
-    def training(self) -> Training:
+    def training(self, usual: Training) -> Training:
+        """What is usual for the kind of model, but for what the grid sets."""
         return Training(
             style=self.style,
             seed=self.seed,
-            epochs=self.grid.epochs,
-            batch_size=self.grid.batch_size,
-            learning_rate=self.grid.learning_rate,
+            epochs=self.grid.epochs or usual.epochs,
+            batch_size=self.grid.batch_size or usual.batch_size,
+            learning_rate=self.grid.learning_rate or usual.learning_rate,
         )
 
 

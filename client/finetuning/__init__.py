@@ -1,1 +1,1 @@
-"""Training pairs from labelled sentences, and the training of one model on them."""
+"""Tuning one model of a grid: a file for each kind of model, and what they share."""

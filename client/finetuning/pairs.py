@@ -10,8 +10,9 @@ from ..config.tuning import Variant
 from ..core import Sentence
 from ..digest import digest
 from ..errors import InputError
-from ..examples.pool import Pool
 from ..systems.prompted.prompts import Prompter, label_wording
+from ..systems.tuning import TrainingSet
+from .training_set import training_set
 
 _TEMPLATE = FORMATS["template"]
 
@@ -19,30 +20,18 @@ _TEMPLATE = FORMATS["template"]
 @dataclass(frozen=True)
 class TrainingPairs:
     wording: dict[str, str]
-    sentences: int
+    source: TrainingSet
     pairs: list[Pair]
 
 
 def training_pairs(variant: Variant) -> TrainingPairs:
-    corpus, grid = variant.corpus, variant.grid
-    pool = Pool(corpus.splits.get("train", ()))
-    if not pool.labels:
-        raise InputError(f"{corpus.name} has no training sentences with spans. Give --train.")
-    if unknown := set(grid.wording) - set(pool.labels) if len(grid.data) < 2 else None:
+    corpus, grid, source = variant.corpus, variant.grid, training_set(variant)
+    if unknown := set(grid.wording) - set(source.labels) if len(grid.data) < 2 else None:
         raise InputError(f"The wording names {min(unknown)}, and {corpus.name} has no such label.")
-    recipe = Recipe(
-        format=_TEMPLATE.name,
-        shots=0,
-        tuned=True,
-        question=grid.question,
-        wording=grid.wording,
-        per_label=variant.per_label,
-        retrieval_seed=variant.seed,
-    )
-    prompter = Prompter(recipe, _TEMPLATE, pool.labels, corpus.task)
-    sentences = pool.limited(recipe).sentences
-    pairs = [pair for sentence in sentences for pair in _pairs(sentence, prompter, variant)]
-    return TrainingPairs(label_wording(pool.labels, grid.wording), len(sentences), pairs)
+    recipe = Recipe(format=_TEMPLATE.name, shots=0, tuned=True, question=grid.question, wording=grid.wording)
+    prompter = Prompter(recipe, _TEMPLATE, source.labels, corpus.task)
+    pairs = [pair for sentence in source.sentences for pair in _pairs(sentence, prompter, variant)]
+    return TrainingPairs(label_wording(source.labels, grid.wording), source, pairs)
 
 
 def _pairs(sentence: Sentence, prompter: Prompter, variant: Variant) -> Iterator[Pair]:

@@ -80,6 +80,7 @@ def cell_names(cells: Collection[Cell]) -> dict[str, str]:
         words += [
             _setting(name, value, own[name], "=") for name, value in recipe.changes.items() if name in named
         ]
+        words += [f"sample={cell.sample}"] * bool(cell.sample)
         groups[cell.model, cell.corpus, cell.split][cell] = " ".join(words)
     return {id: name for names in groups.values() for id, name in unique(_with_seeds(names)).items()}
 
@@ -97,6 +98,7 @@ def signature(cell: Cell, model: ModelRecord | None, log: CellLog) -> str:
     extras = {name: value for name, value in recipe.changes.items() if name not in settings}
     ends = {f"{name}-version": value for name, value in cell.identity.items()}
     ends |= {"folds": str(cell.folds)} if cell.folds else {}
+    ends |= {"sample": str(cell.sample)} if cell.sample else {}
     ends |= {"data": cell.corpus[:12], "split": cell.split, "slotbench": log.version or FORMAT_1_VERSION}
     return "|".join(
         [

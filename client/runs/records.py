@@ -33,6 +33,9 @@ class Cell:
     """What else decides its predictions: a tagger's version, a changed wording, a file's content."""
     folds: int | None = None
     baseline: bool = False
+    sample: int | None = None
+    """For a baseline that was trained on only some of its sentences, how many."""
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
     def id(self) -> str:
@@ -51,6 +54,7 @@ class Cell:
     def to_dict(self) -> dict[str, Any]:
         baseline = self.baseline and self.system not in _FIRST_BASELINES
         newer = {"identity": dict(self.identity), "folds": self.folds, "baseline": baseline}
+        newer |= {"sample": self.sample}
         return {
             "model": self.model,
             "corpus": self.corpus,
@@ -77,8 +81,8 @@ class Cell:
             raise InputError(f"Unknown format {stored['reply_format']!r}.")
         where = stored["model"], stored["corpus"], stored["split"]
         asking = recipe, stored["reply_format"], tuple(stored["labels"]), tuple(stored["adaptations"])
-        newer = stored.get("identity", {}), stored.get("folds"), baseline
-        return cls(*(*where, *asking, *newer))
+        newer = stored.get("identity", {}), stored.get("folds"), baseline, stored.get("sample")
+        return cls(*(*where, *asking, *newer, tuple(stored.get("notes", ()))))
 
 
 class CellLog(NamedTuple):

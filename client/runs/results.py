@@ -59,8 +59,13 @@ def results_of(stores: Sequence[Store], scope: Scope, notes: Sequence[str] = ())
         for checksum, corpus in corpora.items()
         for note in corpus.notes
     ]
-    adapted = [f"{models[cell.model]}: {each}." for cell in scope if cell.model for each in cell.adaptations]
-    return replace(results, notes=tuple(dict.fromkeys([*notes, *about_data, *adapted, *notes_on(results)])))
+    about_cells = [
+        f"{models[cell.model]}: {each}." for cell in scope if cell.model for each in cell.adaptations
+    ]
+    about_cells += [note for cell in scope for note in cell.notes]
+    return replace(
+        results, notes=tuple(dict.fromkeys([*notes, *about_data, *about_cells, *notes_on(results)]))
+    )
 
 
 def _about(cell: Cell, target: Target, log: CellLog, model: ModelRecord | None) -> dict[str, Any]:
@@ -82,7 +87,7 @@ def _about(cell: Cell, target: Target, log: CellLog, model: ModelRecord | None) 
         "baseline": cell.baseline,
         "train_size": recipe.train_size,
         "repeat": recipe.repeat,
-        "train_sentences": len(target.pool.limited(recipe).sentences),
+        "train_sentences": cell.sample or len(target.pool.limited(recipe).sentences),
         "nests": format and format.nests and not guide_of(recipe) if model else kind_of(recipe.system).nests,
         "sentences_per_second": log.timed_sentences / log.seconds if log.seconds else None,
         "training_seconds": log.training_seconds,

@@ -78,7 +78,12 @@ class Store(ReplyCache):
             "INSERT INTO cells (id, record, seed, version) VALUES (?, ?, ?, ?) ON CONFLICT (id) "
             "DO UPDATE SET seed = iif(version IS NULL, seed, excluded.seed), record = excluded.record "
             "RETURNING number",
-            (cell.id, _json(cell.to_dict() | {"names": cell.recipe.names}), seed, version("slotbench")),
+            (
+                cell.id,
+                _json(cell.to_dict() | {"names": cell.recipe.names, "notes": cell.notes}),
+                seed,
+                version("slotbench"),
+            ),
         )
         plan = self._numbers[cell], _json(sorted(rows))
         same = "number = ? OR (cell = ? AND sentences = ?)"

@@ -6,6 +6,8 @@ from ..config.recipe import Recipe
 from ..errors import InputError
 from .copy import Copy
 from .counts.system import CountingTagger
+from .crf.system import CrfTagger
+from .encoder.system import EncoderTagger
 from .predictions import PredictionsFile
 from .prompted.system import Prompted
 from .system import Setup, System
@@ -14,6 +16,8 @@ SYSTEMS: dict[str, type[System]] = {
     "prompt": Prompted,
     "copy": Copy,
     "counts": CountingTagger,
+    "crf": CrfTagger,
+    "encoder": EncoderTagger,
     "predictions": PredictionsFile,
 }
 

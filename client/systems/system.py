@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 from ..backends.bodies import Bodies
 from ..backends.messages import Reply, Request
 from ..config.recipe import Recipe
-from ..core import Prediction, Task
+from ..core import Prediction, Sentence, Task
 from ..corpora import ReadOptions
 from ..corpora.reading import DEFAULTS
 from ..examples.pool import Pool
@@ -58,6 +58,8 @@ class Setup:
     reading: ReadOptions = DEFAULTS
     exported: Mapping[str, Any] | None = None
     """What `System.export` gave, to use in the place of training."""
+    sample: int | None = None
+    """For a baseline that would take too long to train, how many sentences it learns from."""
 
     @property
     def argument(self) -> str:
@@ -97,6 +99,16 @@ class System(ABC):
         return replace(
             recipe.examples if cls.shown_examples else recipe.training, system=recipe.system, name=recipe.name
         )
+
+    @classmethod
+    def sentences_within(cls, seconds: float, sentences: Sequence[Sentence]) -> int | None:
+        """How many of them it can be trained on in that time. None for all. No clock decides it."""
+        return None
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What a reader of its scores should know."""
+        return ()
 
     @property
     def identity(self) -> Mapping[str, str]:

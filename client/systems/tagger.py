@@ -1,6 +1,5 @@
 """What the systems that are trained on their pool share."""
 
-import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import Any, Protocol
 
 from ..core import Prediction, Sentence
 from ..errors import InputError
+from ..examples.sampling import sized_sample
 from .lattice import Lattice
 from .system import Plan, Segment, System
 
@@ -20,9 +20,11 @@ class TaggerModel(Protocol):
 
 class Tagger(System):
     trained = True
+    block = 1024
 
     @abstractmethod
-    def train(self, sentences: Sequence[Sentence]) -> TaggerModel: ...
+    def train(self) -> TaggerModel:
+        """Or loads what an earlier run trained. Only real training sets `training_seconds`."""
 
     @abstractmethod
     def restore(self, exported: Mapping[str, Any]) -> TaggerModel: ...
@@ -31,12 +33,13 @@ class Tagger(System):
     def model(self) -> TaggerModel:
         if self.setup.exported:
             return self.restore(self.setup.exported)
+        return self.train()
+
+    @cached_property
+    def sentences(self) -> Sequence[Sentence]:
         if not (sentences := self.setup.pool.limited(self.recipe).sentences):
             raise InputError(f"{self.recipe.system} needs labelled sentences to train on. Give --train.")
-        began = time.monotonic()
-        model = self.train(sentences)
-        self.training_seconds = self.training_seconds or time.monotonic() - began
-        return model
+        return sized_sample(sentences, size, 0) if (size := self.setup.sample) else sentences
 
     def prepare(self) -> None:
         self.model  # noqa: B018

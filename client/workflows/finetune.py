@@ -7,15 +7,13 @@ from typing import Any
 
 from ...analysis import Table
 from ...analysis.seeds import seeds_table
-from ...server import ServerSettings
-from ...server.checks import check_tunable
 from ..backends.hosting import as_our_errors
-from ..backends.model import Model
 from ..config.tuning import Tuning, Variant
 from ..errors import InputError
 from ..examples.target import Target
-from ..finetuning.pairs import training_pairs
-from ..finetuning.training import train_model
+from ..finetuning.encoder import EncoderMethod
+from ..finetuning.method import Method
+from ..finetuning.seq2seq import Seq2SeqMethod
 from .evaluate import evaluate
 
 RUN_NAME = "run"
@@ -43,6 +41,7 @@ class Tuned:
 @dataclass(frozen=True)
 class Job:
     variant: Variant
+    method: Method
     base: str
     folder: Path
     scored: bool
@@ -53,16 +52,16 @@ def finetune(tunings: Tuning | Sequence[Tuning], out: str | Path) -> Tuned:
     jobs, run = plan_jobs(tunings, Path(out)), Path(out, RUN_NAME)
     models, cells, complete = {}, [], True
     with as_our_errors():
-        for base in dict.fromkeys(job.base for job in jobs if not job.variant.grid.start_from):
-            check_tunable(base)
+        for job in jobs:
+            if not job.variant.grid.start_from:
+                job.method.check(job.base)
         for job in jobs:
             variant = job.variant
-            models[job.folder] = train_model(variant, training_pairs(variant), job.base, job.folder)
+            record = job.method.train(variant, job.base, job.folder)
+            models[job.folder] = {name: value for name, value in record.items() if name != "texts"}
             if job.scored:
-                model = Model(str(job.folder), server=ServerSettings(flags=("--device", variant.grid.device)))
-                scored = evaluate(
-                    replace(variant.grid.study(), data=[variant.corpus], models=[model], out=run)
-                )
+                study = replace(variant.grid.study(), data=[variant.corpus], out=run)
+                scored = evaluate(job.method.scoring(study, variant, job.folder))
                 cells.append((variant.setting, scored.report.cells))
                 complete &= scored.complete
     return Tuned(models, seeds_table(cells) if cells else None, run if cells else None, complete)
@@ -76,7 +75,7 @@ def plan_jobs(tunings: Tuning | Sequence[Tuning], out: Path) -> list[Job]:
     for variant in variants:
         several = len(variants) > 1
         folder = out / f"{variant.setting}-seed{variant.seed}" if several else out
-        job = Job(variant, _base(variant, jobs), folder, scored=several or bool(variant.grid.evaluate))
+        job = Job(variant, *_start(variant, jobs), folder, scored=several or bool(variant.grid.evaluate))
         if any(folder == earlier.folder for earlier in jobs):
             raise InputError(f"Two models would be written to {folder}. Give each grid a name of its own.")
         if Path(job.base).resolve() == folder.resolve():
@@ -87,9 +86,10 @@ def plan_jobs(tunings: Tuning | Sequence[Tuning], out: Path) -> list[Job]:
     return jobs
 
 
-def _base(variant: Variant, earlier: Sequence[Job]) -> str:
+def _start(variant: Variant, earlier: Sequence[Job]) -> tuple[Method, str]:
     if (source := variant.grid.start_from) is None:
-        return variant.grid.model
+        method = EncoderMethod() if EncoderMethod.takes(variant.grid.model) else Seq2SeqMethod()
+        return method, method.base(variant)
     wanted = source, variant.style, variant.seed
     found = [job for job in earlier if (job.variant.grid.name, job.variant.style, job.variant.seed) == wanted]
     if len(found) != 1:
@@ -97,4 +97,4 @@ def _base(variant: Variant, earlier: Sequence[Job]) -> str:
             f"start_from needs one model from an earlier grid named {source!r}, with the style "
             f"{variant.style or 'left out'} and the seed {variant.seed}. There are {len(found)}."
         )
-    return str(found[0].folder)
+    return found[0].method, str(found[0].folder)

@@ -1,7 +1,7 @@
 """From recipes to the systems that label a target. Nothing here is stored or sent."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -19,6 +19,10 @@ from ..runs.records import Cell
 from ..runs.released import corpora_as_begun
 from ..systems import for_system, guide_of, is_trained, kind_of, make_system
 from ..systems.system import Setup, System
+from ..systems.tuning import silver_notes
+
+_SHORT_RUN = 50
+_SECONDS_FOR_A_SHORT_RUN, _SECONDS_FOR_A_BASELINE = 5, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +59,21 @@ class Entrant:
             identity=system.identity,
             folds=self.target.folds_for(self.trained),
             baseline=self.baseline,
+            sample=self.setup.sample,
+            notes=tuple(self._notes()),
         )
+
+    def _notes(self) -> Iterator[str]:
+        setup = self.setup
+        yield from self.whole.notes
+        if setup.bodies:
+            yield from silver_notes(setup.bodies.model.name, setup.bodies.model.tuning)
+        if setup.sample:
+            yield (
+                f"{self.target.corpus.name}: to keep the run quick, the baseline {setup.recipe.system} "
+                f"learned from only {setup.sample:,} sentences, which understates it. "
+                f"--systems {setup.recipe.system} trains on all of them."
+            )
 
     @cached_property
     def _systems(self) -> dict[Pool, System]:
@@ -89,6 +107,17 @@ def baselines_of(study: Study, target: Target, recipes: Sequence[Recipe]) -> lis
     wanted = [for_system(name, recipe) for recipe in recipes for name in study.baselines]
     wanted += filter(None, map(guide_of, recipes))
     return [recipe for recipe in dict.fromkeys(wanted) if recipe.shots and recipe not in recipes]
+
+
+def quickened(baseline: Entrant, recipes: Sequence[Recipe]) -> Entrant:
+    """Nobody asked for a baseline, so its training may not outlast the run by much. A guide was asked for."""
+    recipe, target = baseline.setup.recipe, baseline.target
+    if recipe in map(guide_of, recipes):
+        return baseline
+    seconds = _SECONDS_FOR_A_SHORT_RUN if len(target.sample) <= _SHORT_RUN else _SECONDS_FOR_A_BASELINE
+    each_fold = seconds / (target.folds_for(baseline.trained) or 1)
+    sample = kind_of(recipe.system).sentences_within(each_fold, target.pool.limited(recipe).sentences)
+    return replace(baseline, setup=replace(baseline.setup, sample=sample))
 
 
 def unseen_by(entrants: Iterable[Entrant], target: Target, study: Study) -> Target:

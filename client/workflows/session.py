@@ -29,7 +29,7 @@ from ..runs.store import Store
 from ..systems import guide_of, kind_of
 from ..systems.prompted.suiting import obstacle, suited
 from ..systems.prompted.system import allowed_labels
-from .planning import Entrant, baselines_of, candidates, entrant, unseen_by
+from .planning import Entrant, baselines_of, candidates, entrant, quickened, unseen_by
 
 Work = Callable[[Sequence[Recipe]], Awaitable[None]]
 
@@ -96,7 +96,8 @@ class Session:
             for each in made
         ]
         return made + [
-            entrant(study, unseen, each, None, True) for each in baselines_of(study, target, recipes)
+            quickened(entrant(study, unseen, each, None, True), recipes)
+            for each in baselines_of(study, target, recipes)
         ]
 
     def plan(self, entrants: Sequence[Entrant], rows: Sequence[int]) -> None:

@@ -70,7 +70,7 @@ def load_model(
     if dtype == "int8":
         int8.check_support(device)
         device = "cpu"
-    place = _best_device() if device == "auto" else torch.device(device)
+    place = best_device() if device == "auto" else torch.device(device)
     precision = best_dtype(place) if dtype in ("auto", "int8") else getattr(torch, dtype)
     speller = None
     if config.is_encoder_decoder:
@@ -95,7 +95,7 @@ def load_model(
     )
 
 
-def _best_device() -> torch.device:
+def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 

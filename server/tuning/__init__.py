@@ -1,1 +1,1 @@
-"""Fine-tunes an encoder-decoder model on (source, target) pairs. Only `trainer` imports torch."""
+"""Fine-tunes a network, and keeps its folder. `settings`, `record` and `folder` need no torch."""

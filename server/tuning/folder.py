@@ -17,11 +17,15 @@ from .record import FORMAT, RECORD_NAME, read_record
 _CHECKPOINT, _DRAFT, _LOCK = ".checkpoint-{}.pt", ".draft", ".lock"
 
 
+def id_of(inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
+
+
 class TuningFolder:
     def __init__(self, path: Path, inputs: object) -> None:
         """`inputs` is all that decides the weights. Only work on the same inputs is resumed."""
         self.path = path
-        self._id = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
+        self._id = id_of(inputs)
         self.checkpoint = path / _CHECKPOINT.format(self._id)
 
     def finished_record(self) -> dict[str, Any] | None:
@@ -29,13 +33,13 @@ class TuningFolder:
         return record if record and record["id"] == self._id else None
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, *, wait: bool = False) -> Iterator[None]:
         ours = (self.path / RECORD_NAME).exists() or (self.path / _DRAFT).exists()
         if (self.path / "config.json").exists() and not ours:
             raise ServeError(f"{self.path} holds a model that slotbench did not tune. Use another folder.")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / _LOCK, timeout=0).acquire()
+            lock = FileLock(self.path / _LOCK, timeout=-1 if wait else 0).acquire()
         except Timeout:
             raise ServeError(f"Another tuning is writing to {self.path}.") from None
         except OSError as error:

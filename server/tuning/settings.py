@@ -17,10 +17,10 @@ class Pair(NamedTuple):
 class Training:
     """All that decides the weights, beside the pairs and the model to start from."""
 
-    style: Style | None
+    style: Style | None = None
     """None is sentinel for a model that has the token, and plain for any other."""
-    seed: int
-    epochs: int | None
+    seed: int = 0
+    epochs: int | None = None
     batch_size: int
     learning_rate: float
 

@@ -210,7 +210,10 @@ def client():
 @pytest.fixture
 def evaluate(client, scripted):
     def run(*words, command="evaluate", **options):
-        return client(command, "--url", scripted.url, "--out", "run", "--json", *words, **options)
+        quick = (
+            () if "--baselines" in words else ("--baselines", "copy")
+        )  # a CRF would double most tests' time
+        return client(command, "--url", scripted.url, "--out", "run", "--json", *quick, *words, **options)
 
     return run
 

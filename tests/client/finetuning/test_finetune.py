@@ -47,6 +47,8 @@ def test_a_model_learns_is_served_and_labels_text(client, trips, tiny_t5):
     assert record["losses"][-1] < record["losses"][0] / 10
     assert (record["labels"], record["style"]) == ({"city": "city", "day": "day"}, "sentinel")
     asking = ("--formats", "template", "--decoding", "free,grounded", "--shots", 0, "--max-tokens", 8)
+    Path("short.txt").write_text("Answer.")  # the untuned model has no room for the usual instructions
+    asking += ("--template", "short.txt", "--baselines", "copy")
     result = client(
         "evaluate", "--data", trips, "--model", tiny_t5, "tuned", *asking, "--out", "run", "--json"
     ).json

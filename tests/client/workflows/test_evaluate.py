@@ -13,8 +13,8 @@ def by_name(result):
     return {cell["name"]: cell for cell in result.json["cells"]}
 
 
-def test_the_default_is_the_papers_protocol_on_the_demo_corpus(evaluate, scripted):
-    result = evaluate()
+def test_the_default_is_the_papers_protocol_on_the_demo_corpus(client, scripted):
+    result = client("evaluate", "--url", scripted.url, "--out", "run", "--json")
     cells = by_name(result)
     assert sorted(cells) == ["json free", "kv free", "xml free"]
     for cell in cells.values():
@@ -24,13 +24,13 @@ def test_the_default_is_the_papers_protocol_on_the_demo_corpus(evaluate, scripte
             50,
             "test",
         )
-    [floor] = result.json["floors"]
-    assert 0 < floor["micro_f1"] < 60
+    floors = {floor["system"]: floor["micro_f1"] for floor in result.json["floors"]}
+    assert 0 < floors["copy"] < floors["crf"] < 90
     body = scripted.asked[0]
     assert (len(scripted.asked), body["temperature"], body["max_tokens"]) == (150, 0, 512)
     assert [turn["role"] for turn in body["messages"]] == ["system", *["user", "assistant"] * 10, "user"]
     assert {"report.html", "record.json", "run.sqlite"} <= {path.name for path in Path("run").iterdir()}
-    assert len(pl.read_parquet("run/predictions/*.parquet")) == 200
+    assert len(pl.read_parquet("run/predictions/*.parquet")) == 250
 
 
 def test_a_worse_format_is_significantly_worse_and_its_raw_replies_are_kept(evaluate, scripted):
@@ -146,14 +146,21 @@ def test_template_takes_a_request_a_label(evaluate, scripted):
     assert len(scripted.asked) == 6 * 9
 
 
-def test_guided_asks_only_about_open_sentences_and_stands_over_two_floors(evaluate, scripted):
-    result = evaluate("--preset", "best")
+@pytest.mark.parametrize(
+    ("flags", "guide"),
+    [
+        (("--preset", "best"), "crf"),
+        (("--formats", "value-first", "--decoding", "guided", "--retrieval", "cover"), "guide alone cover"),
+    ],
+)
+def test_guided_asks_only_about_open_sentences_and_stands_over_two_floors(evaluate, scripted, flags, guide):
+    result = evaluate(*flags)
     [cell] = result.json["cells"]
     assert 0 < len(scripted.asked) < 50
     assert all("ebnf" in body for body in scripted.asked)
     assert 0 < cell["model_share"] < 1
     floors = {floor["name"]: floor["micro_f1"] for floor in result.json["floors"]}
-    assert floors["copy examples cover"] < floors["guide alone cover"] < cell["micro_f1"]
+    assert floors["copy examples cover"] < floors[guide] < cell["micro_f1"]
     assert "the model decided" in result.json["verdicts"][0]
 
 

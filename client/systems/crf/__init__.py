@@ -1,0 +1,1 @@
+"""A linear-chain conditional random field: trained by CRFsuite, and run with NumPy."""

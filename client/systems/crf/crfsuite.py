@@ -1,0 +1,36 @@
+"""CRFsuite as a program. Within our process it could not be stopped, would block every other thread,
+and would shuffle differently at each call.
+
+Reads a line for each sentence: for each word, its tag and its features, all as numbers. Prints an empty line
+after each pass, and then the weights as JSON. It imports nothing of slotbench, so it starts at once.
+"""
+
+import json
+import signal
+import sys
+
+import pycrfsuite
+
+
+class Trainer(pycrfsuite.BaseTrainer):  # type: ignore[misc]
+    def message(self, message: str) -> None:
+        if message.startswith("Seconds required for this iteration"):
+            print(flush=True)
+
+
+def main(model: str, passes: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    trainer = Trainer("pa", {"max_iterations": int(passes), "feature.possible_transitions": True})
+    for line in sys.stdin.buffer:
+        words = [word.split() for word in line.split(b",")]
+        trainer.append([word[1:] for word in words], [word[0] for word in words])
+    trainer.train(model)
+    tagger = pycrfsuite.Tagger()
+    tagger.open(model)
+    dump = tagger.info()
+    tables = dump.transitions, dump.state_features
+    print(json.dumps([[(int(a), int(b), weight) for (a, b), weight in table.items()] for table in tables]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

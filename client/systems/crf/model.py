@@ -1,0 +1,96 @@
+"""A trained CRF, and its bytes: compressed JSON, which is checked as it is read and runs no code."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+
+from ...errors import InputError
+from ..bio import BioModel, Offsets
+from ..marginals import Scores
+from .features import Gazetteer, features_of
+
+VERSION = 1
+UNIT = 1000
+"""Weights are kept as whole thousandths."""
+_LARGEST_JSON = 1 << 29
+
+
+@dataclass(frozen=True)
+class Weights:
+    labels: list[str]
+    gazetteer: Gazetteer
+    transitions: list[list[int]]
+    features: list[str]
+    sizes: list[int]
+    """How many of `tags` and `weights` belong to each feature in turn."""
+    tags: list[int]
+    weights: list[int]
+
+
+class Crf(BioModel):
+    def __init__(self, weights: Weights) -> None:
+        """Raises ValueError if the parts do not fit each other."""
+        super().__init__(weights.labels, np.array(weights.transitions, float) / UNIT)
+        self._stored = weights
+        self._rows = {feature: row for row, feature in enumerate(weights.features)}
+        # The last row is for features that training never saw.
+        self._sizes = np.array([*weights.sizes, 0], np.int32)
+        self._firsts = self._sizes.cumsum() - self._sizes
+        self._tags = np.array(weights.tags, np.int32)
+        self._weights = np.array(weights.weights, np.int32)
+        self._width = 2 * len(self.labels) + 1
+        if not (
+            self.transitions.shape == (self._width, self._width)
+            and len(weights.features) == len(weights.sizes)
+            and self._sizes.min() >= 0
+            and self._sizes.sum() == len(self._tags) == len(self._weights)
+            and ((self._tags >= 0) & (self._tags < self._width)).all()
+        ):
+            raise ValueError("its parts do not fit each other")
+
+    def scores(self, texts: Sequence[str], offsets: Sequence[Offsets]) -> Scores:
+        words = list(chain.from_iterable(map(features_of, texts, offsets, repeat(self._stored.gazetteer))))
+        rows = np.fromiter(map(self._rows.get, chain.from_iterable(words), repeat(-1)), np.intp)
+        used, rows = np.unique(rows, return_inverse=True)
+        table = self._table(used)
+        counts = np.fromiter(map(len, words), np.intp)
+        # With the words of most features first, those that have an nth feature are a slice.
+        order = np.argsort(-counts)
+        firsts = (counts.cumsum() - counts)[order]
+        sums = np.zeros((len(words), self._width), np.int32)
+        for nth in range(counts.max()):
+            have = np.count_nonzero(counts > nth)
+            sums[:have] += table[rows[firsts[:have] + nth]]
+        return sums[order.argsort()] / UNIT
+
+    def _table(self, rows: NDArray[np.intp]) -> NDArray[np.int32]:
+        """[feature, tag], for some features. For all of them it could take gigabytes."""
+        sizes = self._sizes[rows]
+        entries = np.arange(sizes.sum()) + (self._firsts[rows] - sizes.cumsum() + sizes).repeat(sizes)
+        table = np.zeros((len(rows), self._width), np.int32)
+        table[np.arange(len(rows)).repeat(sizes), self._tags[entries]] = self._weights[entries]
+        return table
+
+    def to_bytes(self) -> bytes:
+        content = {"version": VERSION, **vars(self._stored)}
+        return zlib.compress(json.dumps(content, separators=(",", ":")).encode(), 3)
+
+    @classmethod
+    def from_bytes(cls, packed: bytes, source: str = "The CRF") -> "Crf":
+        try:
+            unpacker = zlib.decompressobj()
+            unpacked = unpacker.decompress(packed, _LARGEST_JSON)
+            if not unpacker.eof:
+                raise ValueError(f"it is cut short, or larger than the limit of {_LARGEST_JSON >> 20} MB")
+            content = dict(json.loads(unpacked))
+            if content.get("version") != VERSION:
+                raise InputError(f"{source} was written by another version of slotbench. Export it again.")
+            return cls(TypeAdapter(Weights).validate_python(content))
+        except (zlib.error, ArithmeticError, RecursionError, TypeError, ValueError) as error:
+            raise InputError(f"{source} is damaged: {str(error).splitlines()[0]}.") from None

@@ -1,0 +1,47 @@
+"""The CRF as a system."""
+
+import base64
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...core import Sentence
+from ...errors import InputError
+from ..tagger import Tagger
+from .cache import cached, keep
+from .model import VERSION, Crf
+from .training import seconds_to_train, train
+
+_SAMPLE_STEP = 100
+
+
+class CrfTagger(Tagger):
+    guide_threshold = 0.1
+
+    @classmethod
+    def sentences_within(cls, seconds: float, sentences: Sequence[Sentence]) -> int | None:
+        share = seconds / (seconds_to_train(sentences) or 1)
+        size = max(1, int(len(sentences) * share / _SAMPLE_STEP)) * _SAMPLE_STEP
+        return size if share < 1 and size < len(sentences) else None
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        return {"crf": str(VERSION)}
+
+    def train(self) -> Crf:
+        if (model := cached(self.sentences)) is None:
+            began = time.monotonic()
+            keep(self.sentences, model := train(self.sentences))
+            self.training_seconds = time.monotonic() - began
+        return model
+
+    def export(self) -> Mapping[str, Any]:
+        assert isinstance(self.model, Crf)
+        return {"crf": base64.b64encode(self.model.to_bytes()).decode()}
+
+    def restore(self, exported: Mapping[str, Any]) -> Crf:
+        try:
+            packed = base64.b64decode(exported["crf"], validate=True)
+        except (KeyError, TypeError, ValueError):
+            raise InputError("The extractor's CRF is damaged: `trained.crf` is not base64.") from None
+        return Crf.from_bytes(packed, "The extractor's CRF")

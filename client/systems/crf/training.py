@@ -1,0 +1,109 @@
+"""Training a CRF, once for each set of sentences."""
+
+import json
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ....grammars.words import word_offsets
+from ...blocking import stop_if_abandoned
+from ...core import Sentence
+from ...errors import RunInterrupted
+from ...progress import progress_bar
+from ..bio import labels_of, tags_of
+from ..marginals import Scores
+from .calibration import calibrated_scale
+from .features import features_of, gazetteer_of
+from .model import UNIT, Crf, Weights
+
+# These were set on dev splits.
+_PASSES = 8
+_GAZETTEER_FOLDS = 5
+_LEAST_WEIGHT = 0.01
+
+_SENTENCES_WORTH_A_BAR = 1000
+
+
+def train(sentences: Sequence[Sentence]) -> Crf:
+    shown = len(sentences) >= _SENTENCES_WORTH_A_BAR
+    title = f"Training crf on {len(sentences):,} sentences"
+    with progress_bar(title, 2 * _PASSES, "passes") if shown else nullcontext() as bar:
+        fit = partial(_fit, on_pass=bar.advance if bar else stop_if_abandoned)
+        return fit(sentences, calibrated_scale(sentences, fit))
+
+
+def seconds_to_train(sentences: Sequence[Sentence]) -> float:
+    """On a fast processor. Each word costs its features, and a search over all pairs of tags."""
+    stride = len(sentences) // 500 + 1
+    words = stride * sum(len(word_offsets(sentence.text)) for sentence in sentences[::stride])
+    return words * (85e-6 + 7e-9 * (2 * len(labels_of(sentences)) + 1) ** 2)
+
+
+def _fit(sentences: Sequence[Sentence], scale: float, on_pass: Callable[[], None]) -> Crf:
+    labels = labels_of(sentences)
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    transitions, states = np.empty((2, 0, 3))
+    if labels:
+        transitions, states = _run_crfsuite(_lines(sentences, labels, numbers), on_pass)
+    steps = np.zeros((2 * len(labels) + 1,) * 2)
+    steps[*transitions[:, :2].T.astype(int)] = transitions[:, 2]
+    states = states[abs(states[:, 2]) * scale >= _LEAST_WEIGHT]
+    features, tags, weights = states[states[:, 0].argsort(kind="stable")].T
+    used, sizes = np.unique(features.astype(int), return_counts=True)
+    names = list(numbers)
+    return Crf(
+        Weights(
+            labels=labels,
+            gazetteer=gazetteer_of(sentences),
+            transitions=(steps * scale * UNIT).round().astype(int).tolist(),
+            features=[names[number] for number in used],
+            sizes=sizes.tolist(),
+            tags=tags.astype(int).tolist(),
+            weights=(weights * scale * UNIT).round().astype(int).tolist(),
+        )
+    )
+
+
+def _lines(sentences: Sequence[Sentence], labels: Sequence[str], numbers: dict[str, int]) -> Iterator[str]:
+    """A sentence sees only the values of the other folds. Its own would teach that every value is known."""
+    for fold in range(_GAZETTEER_FOLDS):
+        start, end = (len(sentences) * edge // _GAZETTEER_FOLDS for edge in (fold, fold + 1))
+        gazetteer = gazetteer_of([*sentences[:start], *sentences[end:]])
+        for sentence in sentences[start:end]:
+            if offsets := word_offsets(sentence.text):
+                features = features_of(sentence.text, offsets, gazetteer)
+                words = zip(tags_of(sentence, offsets, labels), features, strict=True)
+                cells = (" ".join(map(str, [tag, *map(numbers.__getitem__, row)])) for tag, row in words)
+                yield ",".join(cells) + "\n"
+
+
+def _run_crfsuite(lines: Iterable[str], on_pass: Callable[[], None]) -> list[Scores]:
+    """Rows of (tag, next tag, weight), and rows of (feature, tag, weight)."""
+    program = [sys.executable, "-P", str(Path(__file__).with_name("crfsuite.py"))]
+    with TemporaryDirectory() as scratch, Path(scratch, "errors").open("w+") as errors:
+        command = [*program, str(Path(scratch, "model")), str(_PASSES)]
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, text=True)
+        assert process.stdin and process.stdout
+        try:
+            with suppress(BrokenPipeError), process.stdin:
+                process.stdin.writelines(lines)
+            while (line := process.stdout.readline()) == "\n":
+                on_pass()
+            if process.wait():
+                errors.seek(0)
+                cause = errors.read().strip().rpartition("\n")[2] or f"exit code {process.returncode}"
+                raise RunInterrupted(f"Training the CRF stopped ({cause}). --baselines copy leaves it out.")
+        finally:
+            process.kill()
+            process.wait()
+            process.stdout.close()
+    return [np.array(table, float).reshape(-1, 3) for table in json.loads(line)]

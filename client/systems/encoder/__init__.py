@@ -1,0 +1,1 @@
+"""A token classifier on a pretrained encoder. Its network lives in `server.tagging`, with torch."""

@@ -1,0 +1,75 @@
+"""Which encoder to train, and how, when the user does not say."""
+
+import math
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from ....grammars.words import folded_words
+from ....server.gpus import find_gpus
+from ....server.models import read_config
+from ....server.tagging.config import classifier_tags, is_encoder
+from ....server.tuning.settings import Training
+from ...backends.hosting import as_our_errors
+from ...core import Sentence
+from ...errors import InputError
+
+# By whether there is a GPU, and whether the text is English.
+_ENCODERS = {
+    (False, True): "sentence-transformers/all-MiniLM-L6-v2",
+    (False, False): "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    (True, True): "FacebookAI/roberta-base",
+    (True, False): "FacebookAI/xlm-roberta-base",
+}
+# Common in English, and in no other language of the Latin script.
+_ENGLISH_WORDS = frozenset(
+    ["the", "and", "with", "from", "that", "this", "what", "which", "you", "there", "please"]
+)
+_LEAST_ENGLISH_WORDS, _MOST_FOREIGN_WORDS = 0.01, 0.05
+_SENTENCES_READ = 2000
+
+
+def default_encoder(sentences: Sequence[Sentence], device: str = "auto") -> str:
+    has_gpu = bool((gpus := find_gpus()) and gpus.count) if device == "auto" else device == "cuda"
+    return _ENCODERS[has_gpu, _is_english(sentences)]
+
+
+def _is_english(sentences: Sequence[Sentence]) -> bool:
+    """In doubt it says no: a multilingual encoder reads English well, and an English one nothing else."""
+    spread = sentences[:: len(sentences) // _SENTENCES_READ + 1]
+    words = [word for sentence in spread for word in folded_words(sentence.text) if word[0].isalpha()]
+    english, foreign = (
+        sum(word in _ENGLISH_WORDS for word in words),
+        sum(not word.isascii() for word in words),
+    )
+    return english >= _LEAST_ENGLISH_WORDS * len(words) and foreign <= _MOST_FOREIGN_WORDS * len(words)
+
+
+def usual_training(config: Mapping[str, Any], sentences: Sequence[Sentence]) -> Training:
+    """A small set gets more epochs and smaller batches, so that it has enough steps."""
+    words = sum(len(folded_words(sentence.text)) for sentence in sentences)
+    width = config.get("hidden_size") or config.get("dim") or 768
+    return Training(
+        epochs=min(30, max(3, round(1300 / math.sqrt(words or 1)))),
+        batch_size=8 if len(sentences) < 128 else 16 if len(sentences) < 2000 else 32,
+        learning_rate=4e-4 if width <= 384 else 8e-5 if width <= 768 else 2e-5,
+    )
+
+
+def checked_config(model: str) -> dict[str, Any]:
+    """Raises InputError unless the model is an encoder that can be run here."""
+    if missing := [name for name in ("torch", "transformers") if find_spec(name) is None]:
+        raise InputError(
+            f"An encoder needs {' and '.join(missing)}. Install slotbench with its `local` extra "
+            "(in a checkout: pip install '.[local]'), or use crf, which needs neither."
+        )
+    with as_our_errors():
+        config = read_config(model, None)
+    if not is_encoder(config):
+        raise InputError(f"{model} writes text, and is not an encoder such as BERT. Give it as --model.")
+    return config
+
+
+def is_classifier(model: str) -> bool:
+    with as_our_errors():
+        return bool(classifier_tags(read_config(model, None)))

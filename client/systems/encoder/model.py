@@ -1,0 +1,53 @@
+"""A token classifier's probabilities, as scores of our own tags."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...backends.hosting import as_our_errors
+from ..bio import BioModel, Offsets
+from ..marginals import Scores
+from ..tuning import share_the_processor
+from .labels import parsed
+
+
+def spaced_words(text: str, offsets: Offsets) -> list[str]:
+    return [" " * text[start - 1 : start].isspace() + text[start:end] for start, end in offsets]
+
+
+class Encoder(BioModel):
+    def __init__(self, model: str, tags: Sequence[str], names: Mapping[str, str], *, ours: bool) -> None:
+        """A label that `names` lacks counts as outside. `ours` says that slotbench trained it."""
+        super().__init__(sorted(set(names.values())))
+        share_the_processor()
+        from ....server.tagging.classifier import Classifier  # imports torch
+
+        with as_our_errors():
+            self._classifier = Classifier(model)
+        self._ours = ours
+        self._to_our_tags = np.zeros((len(tags), len(self.transitions)))
+        for row, (label, begins) in enumerate(map(parsed, tags)):
+            name = names.get(label or "")
+            self._to_our_tags[row, 2 * self.labels.index(name) + 2 - begins if name else 0] = 1
+
+    def scores(self, texts: Sequence[str], offsets: Sequence[Offsets]) -> Scores:
+        words = list(map(spaced_words, texts, offsets))
+        chances: Scores = self._classifier.probabilities(words) @ self._to_our_tags
+        if not self._ours:
+            _as_iob2(chances, offsets)
+        logs: Scores = np.log(chances.clip(1e-12))
+        return logs
+
+
+def _as_iob2(chances: Scores, offsets: Sequence[Offsets]) -> None:
+    """Mends the tags of a classifier that may have learned another scheme, on longer words than ours.
+
+    An I tag begins a span unless its label comes before it, and a B tag continues one that it is joined to.
+    """
+    begins, inside = chances[:, 1::2], chances[:, 2::2]
+    before = np.roll(begins + inside, 1, axis=0)
+    before[[at == 0 for words in offsets for at in range(len(words))]] = 0
+    joined = [at > 0 and words[at - 1][1] == word[0] for words in offsets for at, word in enumerate(words)]
+    moved = inside * (1 - before) - begins * before * np.array(joined)[:, None]
+    begins += moved
+    inside -= moved

@@ -1,0 +1,113 @@
+"""The encoder as a system: one that is ready, or one that is trained on the pool."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ....server.settings import home
+from ....server.tagging.config import classifier_tags
+from ....server.tuning.folder import TuningFolder, id_of
+from ....server.tuning.record import read_record
+from ....server.weights import weight_version
+from ...backends.hosting import as_our_errors
+from ...config.recipe import Recipe
+from ...errors import InputError
+from ..bio import labels_of
+from ..system import Setup
+from ..tagger import Tagger
+from ..tuning import TrainingSet, silver_notes
+from .defaults import checked_config, default_encoder, usual_training
+from .labels import fits, matching
+from .model import Encoder
+from .training import VERSION, EncoderJob
+
+
+class EncoderTagger(Tagger):
+    takes_argument = True
+    guide_threshold = 0.1
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._base = setup.argument or default_encoder(setup.pool.sentences)
+        self._tags = [] if setup.exported else classifier_tags(checked_config(self._base))
+        names = matching(self._tags, self.labels)
+        self._is_ready = fits(names, setup.pool.sentences)
+        if self._is_ready:
+            self.labels = tuple(sorted(set(names.values())))
+
+    @classmethod
+    def own_settings(cls, recipe: Recipe) -> Recipe:
+        """A folder is known by its whole path, so that its run can be used from anywhere."""
+        name, _, model = recipe.system.partition(":")
+        if model and Path(model).is_dir():
+            whole = f"{name}:{Path(model).resolve()}"
+            recipe = replace(recipe, system=whole, name=recipe.name or recipe.system)
+        return super().own_settings(recipe)
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        chosen = {} if self.setup.argument else {"default": self._base}
+        return {"encoder": f"{VERSION}-{weight_version(self._base)[-8:]}", **chosen}
+
+    @property
+    def already_seen(self) -> Collection[str]:
+        return list((self._record or {}).get("texts", ()))
+
+    @property
+    def notes(self) -> Sequence[str]:
+        name = self.recipe.name or self.recipe.system
+        if not self.setup.argument:
+            return [f"encoder is {self._base}, trained on the labelled sentences."]
+        if self._is_ready and not self._record:
+            return [f"{name} was trained elsewhere, on sentences that are not known here."]
+        retrained = [f"{name} was trained further, since it lacks some of the labels."]
+        return silver_notes(name, self._record) + retrained * bool(self._tags and not self._is_ready)
+
+    def train(self) -> Encoder:
+        return _loaded(self._trained, self.labels)
+
+    def export(self) -> Mapping[str, Any]:
+        if self.setup.exported:
+            return self.setup.exported
+        return {"model": self._trained, "weights": weight_version(self._trained), "labels": self.labels}
+
+    def restore(self, exported: Mapping[str, Any]) -> Encoder:
+        match exported:
+            case {"model": str(model), "weights": str(weights), "labels": [*labels]}:
+                loaded = _loaded(model, list(map(str, labels)))
+                if weight_version(model) != weights:
+                    raise InputError(f"{model} has changed since it was exported. Export it again.")
+                return loaded
+        raise InputError("The extractor is damaged: `trained` does not name an encoder.")
+
+    @cached_property
+    def _record(self) -> Mapping[str, Any] | None:
+        with as_our_errors():
+            return read_record(self._base) if self._tags else None
+
+    @cached_property
+    def _trained(self) -> str:
+        """The folder, or the hub name, of a classifier with the labels."""
+        if self._is_ready:
+            return str(Path(self._base).resolve()) if Path(self._base).is_dir() else self._base
+        if not (labels := labels_of(self.sentences)):
+            raise InputError(f"{self.recipe.system} needs sentences with spans to train on.")
+        training = usual_training(checked_config(self._base), self.sentences)
+        job = EncoderJob(self._base, TrainingSet(self.sentences, labels), training)
+        folder = TuningFolder(home() / "taggers" / f"encoder-{id_of(job.inputs)}", job.inputs)
+        with as_our_errors(), folder.claimed(wait=True):
+            if not folder.finished_record():
+                began = time.monotonic()
+                job.run(folder)
+                self.training_seconds = time.monotonic() - began
+        return str(folder.path)
+
+
+def _loaded(model: str, labels: Sequence[str]) -> Encoder:
+    if not (tags := classifier_tags(checked_config(model))):
+        raise InputError(f"{model} is not a token classifier.")
+    with as_our_errors():
+        return Encoder(model, tags, matching(tags, labels), ours=read_record(model) is not None)

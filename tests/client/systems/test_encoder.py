@@ -1,0 +1,250 @@
+import json
+import random
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from slotbench.client import (
+    Corpus,
+    Extractor,
+    InputError,
+    Recipe,
+    Sentence,
+    Span,
+    Study,
+    Tuning,
+    evaluate,
+    finetune,
+)
+from slotbench.client.corpora import native_record
+from slotbench.client.finetuning.training_set import training_set
+from slotbench.client.progress import Bar
+from slotbench.client.systems.encoder.defaults import default_encoder
+from slotbench.client.systems.encoder.labels import matching
+from slotbench.client.systems.encoder.model import _as_iob2
+from slotbench.grammars.words import word_offsets
+
+VALUES = {"city": ["Paris", "New York", "Rome", "Oslo"], "day": ["Monday", "Friday", "Sunday"]}
+FILLERS = ["go", "fly", "ride", "walk", "now", "please", "we", "then"]
+
+
+def trip(seeded):
+    text, spans = " ".join(seeded.sample(FILLERS, 3)), []
+    for label in seeded.sample(sorted(VALUES), 2):
+        text, value = text + {"city": " to ", "day": " on "}[label], seeded.choice(VALUES[label])
+        spans.append(Span(len(text), len(text := text + value), label))
+    return Sentence(text, tuple(spans))
+
+
+SENTENCES = list(dict.fromkeys(trip(random.Random(seed)) for seed in range(90)))
+TRIPS = Corpus("trips", {"train": SENTENCES[:40], "dev": SENTENCES[40:50], "test": SENTENCES[50:70]})
+
+
+def write(path, sentences, **more):
+    with Path(path).open("a") as file:
+        file.writelines(json.dumps(native_record(each) | more) + "\n" for each in sentences)
+
+
+@pytest.fixture(scope="module")
+def tiny_bert(tmp_path_factory):
+    """Uncased, with random weights and a window of 24 tokens."""
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        "a",
+        "to",
+        "on",
+        "par",
+        "##is",
+        "new",
+        "york",
+        "rome",
+        "oslo",
+        "mon",
+        "fri",
+        "sun",
+        "##day",
+    ]
+    vocabulary = {word: number for number, word in enumerate([*words, *FILLERS])}
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    folder = tmp_path_factory.mktemp("tiny-bert")
+    torch.manual_seed(0)
+    network = BertModel(BertConfig(vocab_size=len(vocabulary), max_position_embeddings=26, **sizes))
+    network.embeddings.word_embeddings.weight.data *= 100  # so that it learns words, and not places
+    network.save_pretrained(folder)
+    BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def tuned(tiny_bert, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tuned")
+    write(silver := folder / "silver.jsonl", SENTENCES[70:])
+    tuning = Tuning(data=TRIPS, silver=silver, model=tiny_bert, epochs=12, learning_rate=0.005, device="cpu")
+    finetune(tuning, folder / "model")
+    return str(folder / "model")
+
+
+def scored(corpus, *systems, **settings):
+    return evaluate(Study(data=corpus, systems=systems, baselines=(), out=Path("run"), **settings)).report
+
+
+def test_a_tuned_folder_is_scored_as_it_is_and_is_an_ordinary_model(client, tuned):
+    from transformers import pipeline
+
+    [span] = json.loads(client("extract", "--model", tuned, stdin="we go now to Rome").stdout)["spans"]
+    assert (span["label"], span["start"]) == ("city", 13)
+    report = scored(TRIPS, f"encoder:{tuned}")
+    assert report.cells.select("system", "micro_f1", "training_seconds").rows() == [("encoder", 100, None)]
+    assert any(f"40 gold sentences and {len(SENTENCES) - 70} model-labelled" in note for note in report.notes)
+    found = pipeline("token-classification", tuned, aggregation_strategy="first")(
+        "we go now to new york on friday"
+    )
+    assert [(each["entity_group"], each["word"]) for each in found] == [
+        ("city", "new york"),
+        ("day", "friday"),
+    ]
+
+
+def test_a_folder_is_never_scored_on_what_it_was_trained_on(tuned):
+    mixed = Corpus(
+        "mixed", {"train": SENTENCES[40:50], "test": [SENTENCES[0], SENTENCES[-1], *SENTENCES[50:53]]}
+    )
+    assert scored(mixed, f"encoder:{tuned}").cells["sentences"].to_list() == [3]
+    with pytest.raises(InputError, match="Every train sentence of trips was trained on"):
+        scored(TRIPS, f"encoder:{tuned}", split="train")
+
+
+def test_a_text_beyond_the_window_is_tagged_to_its_end(tuned):
+    text = " ".join(each.text for each in SENTENCES[50:70]) + " \u200b " + "x" * 500 + " to Rome"
+    [found] = Extractor(recipe=Recipe(system=f"encoder:{tuned}"), split_over=10_000).extract(text)
+    values = [each.value(span) for each in SENTENCES[50:70] for span in each.spans]
+    assert [found.value(span) for span in found.spans if found.value(span).istitle()] == [*values, "Rome"]
+
+
+def test_windows_answer_for_each_word_once(tiny_bert):
+    from transformers import AutoTokenizer
+
+    from slotbench.server.tagging.windows import Windows
+
+    tokenizer, seeded = AutoTokenizer.from_pretrained(tiny_bert), random.Random(0)
+    for size in range(60):
+        words = seeded.choices([" Paris", " go", "\u200b", " sun" + "day" * 30], k=size)
+        windows = list(Windows(tokenizer, 26).of(words))
+        assert all(len(each.tokens) == len(each.capitals) <= 24 for each in windows)
+        firsts = [(each.tokens[at], each.capitals[at]) for each in windows for at in each.firsts]
+        expected = [(tokenizer.tokenize(word) or ["[UNK]"])[0] for word in words]
+        assert [token for token, _ in firsts] == tokenizer.convert_tokens_to_ids(expected)
+        assert [capital for _, capital in firsts] == [word == " Paris" for word in words]
+
+
+def test_it_is_trained_on_demand_once_and_exported_by_its_folder(client, tiny_bert, capsys):
+    [cell] = scored(TRIPS, f"encoder:{tiny_bert}", train_size=8).cells.to_dicts()
+    assert cell["training_seconds"] > 0
+    shutil.rmtree("run")
+    capsys.readouterr()
+    assert scored(TRIPS, f"encoder:{tiny_bert}", train_size=8).cells["micro_f1"][0] == cell["micro_f1"]
+    assert "Tuning" not in capsys.readouterr().err
+    extractor = Extractor(recipe=Recipe(system=f"encoder:{tiny_bert}"), examples=SENTENCES[:16])
+    extractor.save("export.json")
+    [found] = Extractor.load("export.json").extract(SENTENCES[0].text)
+    assert found.spans == SENTENCES[0].spans
+    shutil.rmtree(folder := json.loads(Path("export.json").read_text())["trained"]["model"])
+    assert folder in client("extract", "--recipe", "export.json", stdin="to Rome", exit_code=2).stderr
+
+
+def test_a_stopped_tuning_resumes_to_the_same_weights(tiny_bert, monkeypatch):
+    quick = Tuning(data=TRIPS, model=tiny_bert, per_label=8, epochs=4, device="cpu", evaluate="dev", limit=3)
+    assert finetune(quick, "whole").scores.frame["sentences"].to_list() == [3]
+
+    def stop(bar, remark):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Bar, "advance", stop)
+        finetune(replace(quick, checkpoint_seconds=0), "stopped")
+    assert list(Path("stopped").glob(".checkpoint*"))
+    finetune(replace(quick, evaluate=None), "stopped")
+    assert Path("stopped/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
+
+
+def test_another_persons_classifier_is_used_where_its_labels_fit(tuned):
+    shutil.copytree(tuned, "theirs")
+    Path("theirs/slotbench.json").unlink()
+    config = json.loads(Path("theirs/config.json").read_text())
+    tags = ["O", "I-CITY", "I-CITY", "I-DAY", "I-DAY"]
+    Path("theirs/config.json").write_text(json.dumps(config | {"id2label": dict(enumerate(tags))}))
+    report = scored(TRIPS, "encoder:theirs")
+    assert report.cells.select("name", "micro_f1", "training_seconds").rows() == [
+        ("encoder:theirs", 100, None)
+    ]
+    assert matching(["O", "B-PER", "S-ORG", "I-MISC"], ["person", "Organisation", "date"]) == {
+        "PER": "person",
+        "ORG": "Organisation",
+    }
+    other = [Sentence(each.text, (replace(each.spans[0], label="first"),)) for each in SENTENCES[:6]]
+    report = scored(Corpus("other", {"train": other[:4], "test": other[4:]}), "encoder:theirs")
+    assert report.cells.filter(data="other")["training_seconds"][0] > 0
+
+
+def test_a_tag_that_begins_a_joined_word_continues_its_span():
+    chances = np.eye(3)[[2, 2, 1, 1, 2]]
+    _as_iob2(chances, [word_offsets("U.S Cuba"), word_offsets("Peru")])
+    assert chances.argmax(axis=1).tolist() == [1, 2, 2, 1, 1]
+
+
+def test_silver_never_holds_a_text_of_dev_test_or_gold():
+    write("silver.jsonl", [SENTENCES[0], SENTENCES[45], SENTENCES[70], Sentence(SENTENCES[55].text.upper())])
+    write("silver.jsonl", [Sentence(SENTENCES[71].text)], error="The server refused it.")
+
+    def source(**settings):
+        return training_set(next(Tuning(silver=Path("silver.jsonl"), **settings).variants()))
+
+    assert (source(data=TRIPS).gold, source(data=TRIPS).silver) == (SENTENCES[:40], [SENTENCES[70]])
+    assert (source().gold, source().labels, len(source().silver)) == ([], ["city", "day"], 4)
+    write("silver.jsonl", [Sentence("in May", (Span(3, 6, "month"),))])
+    with pytest.raises(InputError, match="line 6: the training data has no label month"):
+        source(data=TRIPS)
+
+
+@pytest.mark.parametrize(
+    ("text", "device", "expected"),
+    [
+        ("book the table", "cpu", "all-MiniLM-L6"),
+        ("book the table", "cuda", "/roberta-base"),
+        ("boek een tafel in de stad", "cpu", "multilingual"),
+        ("the 北京 的 天气", "cuda", "xlm-roberta"),
+    ],
+)
+def test_the_default_suits_the_machine_and_the_language(text, device, expected):
+    assert expected in default_encoder([Sentence(text)], device)
+
+
+def test_a_model_of_the_wrong_kind_is_refused(client, tiny_bert, tuned, tiny_t5):
+    for command, message in (
+        (["evaluate", "--systems", f"encoder:{tiny_t5}"], "is not an encoder"),
+        (["evaluate", "--model", tuned], f"--systems encoder:{tuned}"),
+        (["finetune", "--model", tiny_bert, "--style", "plain"], "not encoders"),
+    ):
+        assert message in " ".join(client(*command, "--out", "new", exit_code=2).stderr.split())
+    assert not Path("new").exists()
+
+
+def test_it_guides_a_model_on_none_of_its_training_sentences(evaluate, scripted, tuned):
+    scripted.script = lambda body: "Oslo: city"
+    write("train.jsonl", SENTENCES[40:50])
+    write("test.jsonl", [SENTENCES[0], SENTENCES[50], Sentence("we go unknown words")])
+    guide = ("--preset", "best", "--guide", f"encoder:{tuned}", "--guide-threshold", 0.001)
+    result = evaluate("--train", "train.jsonl", "--test", "test.jsonl", *guide).json
+    assert [cell["sentences"] for cell in result["cells"]] == [2]
+    assert {floor["system"] for floor in result["floors"]} == {"copy", "encoder"}
+    assert "we go unknown words" in [body["messages"][-1]["content"] for body in scripted.asked]
