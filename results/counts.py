@@ -24,6 +24,7 @@ COUNTS = ("correct", "predicted", "gold")
 ABOUT = (
     *("model", "data", "split", "recipe", "examples", "format", "decoding", "signature", "sentences"),
     *("valid_rate", "strict_micro_f1", "truncated_rate", "model_share", "errors"),
+    *("system", "name", "train_sentences", "sent_share", "confidence_auroc"),
     *("prompt_tokens", "cached_tokens", "completion_tokens"),
 )
 
@@ -62,6 +63,7 @@ def keep(run: Path, folder: Path) -> list[Path]:
             # A tuned model is named by its folder, whose place is nobody else's concern.
             about["model"] = Path(row["model"]).name
             about["signature"] = row["signature"].replace(row["model"], about["model"])
+        about["signature"] = about["signature"].replace(f"{Path.cwd()}/", "")
         path = folder / f"{row['data']}.{row['split']}.{about['model'] or 'floor'}.{row['recipe']}.parquet"
         if row["complete"] and not (path.exists() and len(read(path).tally) > row["sentences"]):
             frame = pl.concat(counts_of(cell, cleaned) for cleaned in (False, True))

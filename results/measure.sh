@@ -4,21 +4,23 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-ask() { client evaluate --model "HuggingFaceTB/SmolLM2-$1-Instruct" --out "$run" "${@:2}"; }
+ask() { client evaluate --model "HuggingFaceTB/SmolLM2-$1-Instruct" --baselines copy --out "$run" "${@:2}"; }
 protocol() { ask "$@" --decoding free,grammar --reuse-valid; }
 tune() { client finetune --out "runs/$1" --model "$2" --data "$3" --per-label "${@:4}"; }
+score() { client evaluate --baselines none --out "$run" "$@"; }
+four=(atis snips conll2003 mit-restaurant)
 
 step_preset() {
-  ask 135M --data atis snips --preset best
-  ask 135M --data conll2003 massive-fr --limit 300 --formats kv --preset best
-  ask 360M --data snips --limit 200 --formats kv --preset best
+  ask 135M --data atis snips --recipe results/counts-guide.toml
+  ask 135M --data conll2003 massive-fr --limit 300 --formats kv --recipe results/counts-guide.toml
+  ask 360M --data snips --limit 200 --formats kv --recipe results/counts-guide.toml
 }
 step_parts() {
   local slice=(135M --data snips --split dev --limit 200)
   ask "${slice[@]}" --formats kv --decoding free,grammar,grounded
   ask "${slice[@]}" --formats kv --decoding grammar,grounded --reuse-valid
   ask "${slice[@]}" --formats kv --shot-order shared
-  ask "${slice[@]}" --formats value-first --decoding grounded --retrieval bm25,cover --preset best
+  ask "${slice[@]}" --formats value-first --decoding grounded --retrieval bm25,cover --recipe results/counts-guide.toml
 }
 step_formats() {
   local ask=(client evaluate --config results/int8.toml --split dev --limit "${SENTENCES:-64}" --baselines copy --out "$run")
@@ -44,7 +46,7 @@ step_360m() { protocol 360M --data snips conll2003 --limit 200; }
 step_1.7b() { protocol 1.7B --data snips --limit 100; }
 step_t5-base() {
   tune t5-base-restaurant google-t5/t5-base mit-restaurant 10
-  client evaluate --data mit-restaurant --model runs/t5-base-restaurant --decoding free,grounded --out "$run"
+  client evaluate --data mit-restaurant --model runs/t5-base-restaurant --decoding free,grounded --baselines copy --out "$run"
 }
 step_t5-small() {
   tune t5-small-restaurant google-t5/t5-small mit-restaurant 10
@@ -52,16 +54,49 @@ step_t5-small() {
   tune t5-small-conll google-t5/t5-small conll2003 100 --epochs 3
   tune t5-small-transfer runs/t5-small-conll mit-restaurant 10
   tune t5-small-movie google-t5/t5-small mit-movie 10
-  client evaluate --data mit-restaurant --decoding grounded --out "$run" \
+  client evaluate --data mit-restaurant --decoding grounded --baselines copy --out "$run" \
     --model runs/t5-small-{restaurant,restaurant-1to1,transfer}
-  client evaluate --data mit-movie --decoding grounded --out "$run" --model runs/t5-small-movie
+  client evaluate --data mit-movie --decoding grounded --baselines copy --out "$run" --model runs/t5-small-movie
+}
+step_taggers() {
+  score --data "${four[@]}" --systems crf,encoder
+  score --data conll2003 --systems encoder:dslim/bert-base-NER
+}
+# PEER_PYTHON is a Python that has spaCy.
+step_spacy() {
+  mkdir -p runs/spacy
+  for split in train dev test; do client data snips --split $split --jsonl > runs/spacy/$split.jsonl; done
+  "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py train runs/spacy
+  "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py label runs/spacy
+  score --data snips --predictions spacy=runs/spacy/predictions.jsonl
+}
+step_guide() {
+  score --config results/int8.toml --data "${four[@]}" --preset best --split dev --limit 300 --guide-threshold 0.1,0.3
+  score --config results/int8.toml --data "${four[@]}" --preset best
+}
+step_curve() {
+  score --config results/int8.toml --data snips --limit 100 --formats value-first --decoding grounded \
+    --systems copy,crf,encoder --train-size 20,100,500,all --repeats 2
+}
+step_distilling() {
+  tune teacher google-t5/t5-small mit-restaurant 10
+  client data mit-restaurant --split train --jsonl |
+    python -c 'import json, sys; print(*(json.loads(line)["text"] for line in list(sys.stdin)[::6]), sep="\n")' \
+      > runs/unlabelled.txt
+  client extract runs/unlabelled.txt --model runs/teacher --out runs/silver.jsonl
+  tune student encoder mit-restaurant 10 --silver runs/silver.jsonl
+  tune alone encoder mit-restaurant 10
+  score --data mit-restaurant --model runs/teacher --decoding grounded --systems encoder:runs/student,encoder:runs/alone
 }
 
-[ $# -gt 0 ] || set -- preset parts formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small
+[ $# -gt 0 ] || set -- preset parts formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
+  taggers spacy guide curve distilling
 for step; do
   case $step in
     preset | parts) run=runs/preset ;;
     formats) run=runs/formats ;;
+    taggers | spacy) run=runs/taggers ;;
+    guide | curve | distilling) run=runs/$step ;;
     t5-*) run=runs/t5 ;;
     *) run=runs/paper ;;
   esac

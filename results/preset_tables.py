@@ -1,4 +1,4 @@
-"""What `--preset best` gains, and what each of its parts adds."""
+"""What decoding guided by counts gains, and what each of its parts adds."""
 
 from counts import Counted
 from figures import FORMATS, MEDIUM, SMALL, asked, floor_of, gain, markdown, score, size_of, value
@@ -29,7 +29,7 @@ def preset() -> str:
         best = asked("preset", data, **BEST)
         protocol = [asked("paper", data, format=name) for name in FORMATS]
         columns[f"`{data}` ({len(best.tally)})"] = {
-            "`--preset best`": score(best.tally),
+            "Guided by counts": score(best.tally),
             "Gain over the best of `json`, `kv` and `xml`": gain(
                 best.tally, max((each.tally for each in protocol), key=value)
             ),
@@ -46,7 +46,7 @@ def elsewhere() -> str:
     for data, model in (("conll2003", SMALL), ("massive-fr", SMALL), ("snips", MEDIUM)):
         best = asked("preset", data, model, **BEST)
         columns[f"`{data}` ({len(best.tally)}), {size_of(model)}"] = {
-            "`--preset best`": score(best.tally),
+            "Guided by counts": score(best.tally),
             "Gain over `kv`, free": gain(best.tally, asked("preset", data, model).tally),
             **against_floors(best),
         }
@@ -60,7 +60,7 @@ def parts() -> str:
         "`grounded` decoding": {"decoding": "grounded"},
         "`value-first`": {"decoding": "grounded", "format": "value-first"},
         "`cover` retrieval": BEST | {"decoding": "grounded"},
-        "`guided` decoding, which makes the preset": BEST,
+        "`guided` decoding": BEST,
     }
     cells = [asked("preset", "snips", split="dev", **recipe) for recipe in steps.values()]
     tallies = on_shared([cell.tally for cell in cells])

@@ -1,0 +1,104 @@
+"""The trained taggers: alone, as guides, with few labels, and distilled."""
+
+from statistics import mean
+
+import numpy as np
+from counts import Counted
+from figures import find, gain, markdown, matching, score, value
+from preset_tables import by_columns
+
+from slotbench.analysis.counts import Tally
+
+CORPORA = ("atis", "snips", "conll2003", "mit-restaurant")
+
+
+def tagger(data: str, name: str) -> Counted:
+    return find(run="taggers", data=data, name=name)
+
+
+def heading(cell: Counted) -> str:
+    return f"`{cell.about['data']}` ({len(cell.tally):,})"
+
+
+def pooled(cells: list[Counted]) -> Tally:
+    counts = np.concatenate([cell.tally.counts for cell in cells])
+    return Tally(np.arange(len(counts)), counts)
+
+
+def taggers() -> str:
+    columns = {}
+    for data in CORPORA:
+        crf, encoder = tagger(data, "crf"), tagger(data, "encoder")
+        columns[heading(crf)] = {
+            "`crf`": score(crf.tally),
+            "`encoder`": score(encoder.tally),
+            "Its gain over `crf`": gain(encoder.tally, crf.tally),
+            "AUROC of confidence: `crf`": f"{crf.about['confidence_auroc']:.2f}",
+            "AUROC of confidence: `encoder`": f"{encoder.about['confidence_auroc']:.2f}",
+        }
+    return by_columns("Whole test set", columns)
+
+
+def others() -> str:
+    cells = {"spaCy's default CPU pipeline": tagger("snips", "spacy")}
+    cells["`encoder:dslim/bert-base-NER`"] = tagger("conll2003", "encoder:dslim/bert-base-NER")
+    rows = [
+        [name, heading(cell), score(cell.tally)]
+        + [gain(cell.tally, tagger(cell.about["data"], ours).tally) for ours in ("crf", "encoder")]
+        for name, cell in cells.items()
+    ]
+    return markdown(["System", "Whole test set", "F1", "Over `crf`", "Over `encoder`"], rows, 2)
+
+
+def guided_row(name: str, asked: list[Counted], alone: list[Counted]) -> list[str]:
+    sent = sum(cell.about["sent_share"] * len(cell.tally) for cell in asked) / len(pooled(asked))
+    return [name, score(pooled(asked)), gain(pooled(asked), pooled(alone)), f"{sent:.0%}"]
+
+
+def best() -> str:
+    asked = [find(run="guide", data=data, split="test", system="prompt") for data in CORPORA]
+    alone = [find(run="guide", data=data, split="test", system="crf") for data in CORPORA]
+    rows = [guided_row(heading(a), [a], [b]) for a, b in zip(asked, alone, strict=True)]
+    header = ["Whole test set", "`--preset best`", "Gain over the CRF alone", "Sentences sent"]
+    return markdown(header, [*rows, guided_row("All four, pooled", asked, alone)])
+
+
+def thresholds() -> str:
+    alone = [find(run="guide", data=data, split="dev", system="crf") for data in CORPORA]
+    rows = []
+    for threshold in ("0.1", "0.3"):
+        cells = (cell for data in CORPORA for cell in matching(run="guide", data=data, split="dev"))
+        asked = [cell for cell in cells if f"guide-threshold:{threshold}|" in cell.about["signature"]]
+        rows.append(guided_row(threshold, asked, alone))
+    header = [
+        f"Threshold, on dev ({len(pooled(alone)):,})",
+        "F1",
+        "Gain over the CRF alone",
+        "Sentences sent",
+    ]
+    return markdown(header, rows)
+
+
+def curve() -> str:
+    names = {"copy": "`copy`", "prompt": "The model", "crf": "`crf`", "encoder": "`encoder`"}
+    columns: dict[str, dict[str, str]] = {}
+    for size in sorted({cell.about["train_sentences"] for cell in matching(run="curve")}):
+        for system, name in names.items():
+            draws = [value(cell.tally) for cell in matching(run="curve", system=system, train_sentences=size)]
+            spread = f" ({min(draws):.1f} to {max(draws):.1f})" * (len(draws) > 1)
+            columns.setdefault(f"{size:,}", {})[name] = f"{mean(draws):.1f}{spread}"
+    return by_columns("Labelled sentences", columns)
+
+
+def distilled() -> str:
+    teacher = find(run="distilling", system="prompt")
+    cells = {
+        "The teacher: t5-small, `grounded`": teacher,
+        "`encoder`, on the gold sentences alone": find(run="distilling", name="encoder:runs/alone"),
+        "`encoder`, with the teacher's labels too": find(run="distilling", name="encoder:runs/student"),
+    }
+    rows = [
+        [name, score(cell.tally), "" if cell is teacher else gain(cell.tally, teacher.tally)]
+        for name, cell in cells.items()
+    ]
+    return markdown([heading(teacher), "F1", "Over the teacher"], rows)
