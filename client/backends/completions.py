@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from .messages import Reply
+from .messages import Ending, Reply
 
 # Servers have many names for each way in which a reply ends early.
 _CUT = re.compile("length|max|limit|context|truncat")
@@ -46,22 +46,20 @@ def _reply(choice: Any, usage: Any, seconds: float | None) -> Reply:
     prompt, completion = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
     reasoning = _count((usage.get("completion_tokens_details") or usage).get("reasoning_tokens"))
     # Gemini and xAI bill reasoning, and count it only in the total.
-    if (
-        prompt
-        and completion is not None
-        and (more := (_count(usage.get("total_tokens")) or 0) - prompt - completion) > 0
-    ):
-        completion, reasoning = completion + more, reasoning or more
-    thoughts = thoughts or message.get("reasoning_content") or message.get("reasoning")
+    total = _count(usage.get("total_tokens"))
+    if prompt and total and completion is not None and total > prompt + completion:
+        completion, reasoning = total - prompt, reasoning or total - prompt - completion
+    thoughts = thoughts or str(message.get("reasoning_content") or message.get("reasoning") or "")
+    outcome: Ending = "filtered" if filtered else "truncated" if _CUT.search(ending) else "finished"
     tokens = (choice.get("logprobs") or {}).get("content")
     return Reply(
         text,
-        "filtered" if filtered else "truncated" if _CUT.search(ending) else "finished",
+        outcome,
         prompt,
         _count((usage.get("prompt_tokens_details") or {}).get("cached_tokens")),
         completion,
         seconds,
-        str(thoughts) if thoughts else None,
+        thoughts or None,
         reasoning,
         [(str(token["token"]), float(token["logprob"])) for token in tokens] if tokens else None,
     )

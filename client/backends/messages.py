@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+Ending = Literal["finished", "truncated", "filtered", "rejected"]
 Message = dict[str, str]
 """A turn of a chat: `role` and `content`."""
 
@@ -38,7 +39,7 @@ class Reply:
 
     text: str
     """For a rejected request, the server's message."""
-    outcome: Literal["finished", "truncated", "filtered", "rejected"] = "finished"
+    outcome: Ending = "finished"
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     completion_tokens: int | None = None
