@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .runs.run import Run, load_results, report
     from .workflows.evaluate import evaluate, evaluate_async
     from .workflows.finetune import Tuned, finetune
+    from .workflows.pick import pick
     from .workflows.score import score
     from .workflows.select import select, select_async
 
@@ -32,6 +33,7 @@ _MODULES = {
     "config.tuning": ("Tuning",),
     "config.recipe": ("Recipe",),
     "runs.run": ("Run", "load_results", "report"),
+    "workflows.pick": ("pick",),
     "workflows.score": ("score",),
     "workflows.select": ("select", "select_async"),
     "core": ("Corpus", "Sentence", "Span"),
@@ -45,7 +47,7 @@ __all__ = [
     "Corpus", "Extraction", "Extractor", "InputError", "Model", "Prices", "ReadOptions", "Recipe", "Run",
     "RunInterrupted", "Sentence", "SlotbenchError", "Span", "Study", "Tuned", "Tuning", "Usage", "evaluate",
     "evaluate_async", "finetune", "load_corpus", "load_recipe", "load_results", "load_study", "load_tunings",
-    "read_sentences", "report", "score", "select", "select_async",
+    "pick", "read_sentences", "report", "score", "select", "select_async",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -17,6 +17,7 @@ LAYERS = (
     "runs",
     "runner",
     "extraction",
+    "picking",
     "service",
     "finetuning",
     "workflows",

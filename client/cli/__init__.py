@@ -11,6 +11,7 @@ from .data import data
 from .evaluate import evaluate, select
 from .extract import extract
 from .finetune import finetune
+from .pick import pick
 from .report import report
 from .score import score
 from .serve import serve
@@ -35,7 +36,9 @@ class _Commands(click.Group):
         raise click.exceptions.Exit(exit_code)
 
 
-@click.group(cls=_Commands, commands=[evaluate, select, report, extract, serve, score, data, finetune, check])
+@click.group(
+    cls=_Commands, commands=[evaluate, select, report, extract, serve, pick, score, data, finetune, check]
+)
 @click.version_option(package_name="slotbench", prog_name="slotbench")
 def main() -> None:
     """Find the best way to ask a language model for entities or slots.

@@ -77,12 +77,12 @@ class BioModel(ABC):
 
     def tag(self, texts: Sequence[str]) -> list[list[Prediction]]:
         """A span's confidence is the probability of exactly that span with that label."""
-        return [each.predictions(each.best) for each in self._lattices(texts, 1)]
+        return [each.predictions(each.best) for each in self.lattices(texts, 1)]
 
     def lattice(self, text: str, least: float) -> Lattice:
-        return next(self._lattices([text], least))
+        return next(self.lattices([text], least))
 
-    def _lattices(self, texts: Sequence[str], least: float) -> Iterator[Lattice]:
+    def lattices(self, texts: Sequence[str], least: float) -> Iterator[Lattice]:
         for batch in _batches(texts):
             offsets = list(map(word_offsets, batch))
             lengths = list(map(len, offsets))

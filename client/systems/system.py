@@ -136,6 +136,9 @@ class System(ABC):
         """The likeliest spans, and all with at least this chance. Only a guide has it."""
         raise NotImplementedError
 
+    def lattices(self, texts: Sequence[str], least: float) -> Iterator[Lattice]:
+        return (self.lattice(text, least) for text in texts)
+
     def export(self) -> Mapping[str, Any] | None:
         """What it has learned, as JSON. None if its examples are all that it needs."""
         return None

@@ -17,6 +17,8 @@ class TaggerModel(Protocol):
 
     def lattice(self, text: str, least: float) -> Lattice: ...
 
+    def lattices(self, texts: Sequence[str], least: float) -> Iterator[Lattice]: ...
+
 
 class Tagger(System):
     trained = True
@@ -49,3 +51,6 @@ class Tagger(System):
 
     def lattice(self, text: str, least: float) -> Lattice:
         return self.model.lattice(text, least)
+
+    def lattices(self, texts: Sequence[str], least: float) -> Iterator[Lattice]:
+        return self.model.lattices(texts, least)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from slotbench.client import Extractor, InputError, Recipe
+from slotbench.client import Extractor, InputError, Recipe, read_sentences
 
 TEXT = "Ring Bob Marley in Oslo tomorrow"
 
@@ -20,6 +20,18 @@ def test_a_system_needs_no_run_and_no_server_and_may_be_any_of_a_runs(client, ev
     evaluate("--limit", 2, "--formats", "kv", "--baselines", "copy")
     assert client("extract", "--run", "run", "--system", "counts", stdin=TEXT).stdout == alone.stdout
     assert "Unknown system" in client("extract", "--data", "demo", "--system", "x", exit_code=2).stderr
+
+
+def test_an_exported_tagger_is_used_only_with_its_own_sentences(client, corpus_file, monkeypatch):
+    mine = corpus_file("mine.jsonl", [f"go to [Oslo](city) on day {n}" for n in range(12)])
+    client("extract", "--data", mine, "--system", "crf", "--export", "crf.json")
+    with monkeypatch.context() as untrainable:
+        untrainable.setattr("slotbench.client.systems.crf.system.CrfTagger.train", None)
+        assert labels(client("extract", "--recipe", "crf.json", stdin="go to Oslo")) == ["city"]
+    other = corpus_file("other.jsonl", [f"go to [Oslo](town) on day {n}" for n in range(12)])
+    assert labels(client("extract", "--recipe", "crf.json", "--data", other, stdin="go to Oslo")) == ["town"]
+    [found] = replace(Extractor.load("crf.json"), examples=read_sentences(other)).extract("go to Oslo")
+    assert [span.label for span in found.spans] == ["town"]
 
 
 def test_a_taggers_unsure_spans_are_dropped(demo):

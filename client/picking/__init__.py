@@ -1,0 +1,1 @@
+"""Choosing the texts most worth labelling: active learning."""
