@@ -52,9 +52,8 @@ def finetune(tunings: Tuning | Sequence[Tuning], out: str | Path) -> Tuned:
     jobs, run = plan_jobs(tunings, Path(out)), Path(out, RUN_NAME)
     models, cells, complete = {}, [], True
     with as_our_errors():
-        for job in jobs:
-            if not job.variant.grid.start_from:
-                job.method.check(job.base)
+        for base, method in {job.base: job.method for job in jobs if not job.variant.grid.start_from}.items():
+            method.check(base)
         for job in jobs:
             variant = job.variant
             record = job.method.train(variant, job.base, job.folder)
@@ -71,11 +70,17 @@ def plan_jobs(tunings: Tuning | Sequence[Tuning], out: Path) -> list[Job]:
     """Refuses what it can before anything is trained."""
     grids = [tunings] if isinstance(tunings, Tuning) else tunings
     variants = [variant for grid in grids for variant in grid.variants()]
+    methods: dict[str, Method] = {
+        model: EncoderMethod() if EncoderMethod.takes(model) else Seq2SeqMethod()
+        for model in {grid.model for grid in grids}
+    }
     jobs: list[Job] = []
     for variant in variants:
         several = len(variants) > 1
         folder = out / f"{variant.setting}-seed{variant.seed}" if several else out
-        job = Job(variant, *_start(variant, jobs), folder, scored=several or bool(variant.grid.evaluate))
+        job = Job(
+            variant, *_start(variant, methods, jobs), folder, scored=several or bool(variant.grid.evaluate)
+        )
         if any(folder == earlier.folder for earlier in jobs):
             raise InputError(f"Two models would be written to {folder}. Give each grid a name of its own.")
         if Path(job.base).resolve() == folder.resolve():
@@ -86,9 +91,9 @@ def plan_jobs(tunings: Tuning | Sequence[Tuning], out: Path) -> list[Job]:
     return jobs
 
 
-def _start(variant: Variant, earlier: Sequence[Job]) -> tuple[Method, str]:
+def _start(variant: Variant, methods: Mapping[str, Method], earlier: Sequence[Job]) -> tuple[Method, str]:
     if (source := variant.grid.start_from) is None:
-        method = EncoderMethod() if EncoderMethod.takes(variant.grid.model) else Seq2SeqMethod()
+        method = methods[variant.grid.model]
         return method, method.base(variant)
     wanted = source, variant.style, variant.seed
     found = [job for job in earlier if (job.variant.grid.name, job.variant.style, job.variant.seed) == wanted]

@@ -62,4 +62,7 @@ class Windows:
 
     def _tokenize(self, word: str) -> Sequence[int]:
         tokens = self._tokenizer.encode(word, add_special_tokens=False).ids
+        # SentencePiece puts a lone space before many words, and before each character of Chinese.
+        if len(tokens) > 1 and self._tokenizer.id_to_token(tokens[0]) == "▁":
+            del tokens[0]
         return tokens[: min(_TOKENS_OF_A_WORD, self._room // 2)] or self._unknown

@@ -19,7 +19,9 @@ class Trainer(pycrfsuite.BaseTrainer):  # type: ignore[misc]
 
 
 def main(model: str, passes: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Python's own handlers could not break into CRFsuite. A closed pipe means that nobody waits for it.
+    for name in {"SIGINT", "SIGPIPE"} & set(vars(signal)):
+        signal.signal(getattr(signal, name), signal.SIG_DFL)
     trainer = Trainer("pa", {"max_iterations": int(passes), "feature.possible_transitions": True})
     for line in sys.stdin.buffer:
         words = [word.split() for word in line.split(b",")]

@@ -78,6 +78,7 @@ def _lines(sentences: Sequence[Sentence], labels: Sequence[str], numbers: dict[s
         start, end = (len(sentences) * edge // _GAZETTEER_FOLDS for edge in (fold, fold + 1))
         gazetteer = gazetteer_of([*sentences[:start], *sentences[end:]])
         for sentence in sentences[start:end]:
+            stop_if_abandoned()
             if offsets := word_offsets(sentence.text):
                 features = features_of(sentence.text, offsets, gazetteer)
                 words = zip(tags_of(sentence, offsets, labels), features, strict=True)

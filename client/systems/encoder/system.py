@@ -27,6 +27,7 @@ from .training import VERSION, EncoderJob
 
 class EncoderTagger(Tagger):
     takes_argument = True
+    block = 256
     guide_threshold = 0.1
 
     def __init__(self, setup: Setup) -> None:
@@ -93,7 +94,7 @@ class EncoderTagger(Tagger):
         """The folder, or the hub name, of a classifier with the labels."""
         if self._is_ready:
             return str(Path(self._base).resolve()) if Path(self._base).is_dir() else self._base
-        if not (labels := labels_of(self.sentences)):
+        if not (labels := labels_of(self.sentences) or self.labels):
             raise InputError(f"{self.recipe.system} needs sentences with spans to train on.")
         training = usual_training(checked_config(self._base), self.sentences)
         job = EncoderJob(self._base, TrainingSet(self.sentences, labels), training)

@@ -43,6 +43,8 @@ def pairs_of(**settings):
 
 def test_a_model_learns_is_served_and_labels_text(client, trips, tiny_t5):
     flags = ("--data", trips, "--epochs", 25, "--learning-rate", 0.003, "--style", "sentinel")
+    Path("silver.jsonl").write_text('{"text": "go go", "spans": []}')
+    flags += ("--silver", "silver.jsonl")
     [record] = client("finetune", *flags, "--model", tiny_t5, "--out", "tuned", "--json").json["models"]
     assert record["losses"][-1] < record["losses"][0] / 10
     assert (record["labels"], record["style"]) == ({"city": "city", "day": "day"}, "sentinel")
@@ -55,6 +57,8 @@ def test_a_model_learns_is_served_and_labels_text(client, trips, tiny_t5):
     scores = {(cell["model"], cell["decoding"]): cell["micro_f1"] for cell in result["cells"]}
     assert min(scores["tuned", "free"], scores["tuned", "grounded"]) > 90
     assert scores[tiny_t5, "free"] < 10
+    assert max(cell["sentences"] for cell in result["cells"] if cell["model"] == "tuned") < 20
+    assert "and 1 model-labelled" in " ".join(result["notes"])
     assert result["verdicts"][0].startswith("Between models on trips test: tuned with template")
     labelled = json.loads(client("extract", "--run", "run", stdin="fly on Friday to Rome").stdout)
     assert labelled["spans"] == [

@@ -94,14 +94,18 @@ def test_damaged_bytes_get_a_message(crf):
         Crf.from_bytes(zlib.compress(json.dumps(content | {"version": 99}).encode()))
 
 
-def test_an_interrupt_leaves_no_process(demo, monkeypatch):
+@pytest.mark.parametrize("when", [3, 10], ids=["while it is fed", "after a pass"])
+def test_an_interrupt_leaves_no_process(demo, monkeypatch, when):
+    calls = itertools.count()
+
     def interrupt():
-        raise KeyboardInterrupt
+        if next(calls) == when:
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(training, "stop_if_abandoned", interrupt)
     before = psutil.Process().children()
     with pytest.raises(KeyboardInterrupt):
-        training.train(demo.splits["train"])
+        training.train(demo.splits["train"][:10])
     assert psutil.Process().children() == before
 
 
