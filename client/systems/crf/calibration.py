@@ -11,7 +11,6 @@ from .model import Crf
 
 _SCALES = (5, 6, 7, 8.5, 10, 12, 14, 17, 20)
 _USUAL_SCALE = 10
-_FEWEST_SENTENCES = 12
 # Neighbours may share a document, so sentences are taken, and held out, in runs.
 _RUNS, _LONGEST_RUN = 60, 16
 # A model of more sentences has wider margins. Set on dev splits.
@@ -21,12 +20,13 @@ _NEGLIGIBLE = 0.05
 
 def calibrated_scale(sentences: Sequence[Sentence], fit: Callable[[Sequence[Sentence], float], Crf]) -> float:
     """The scale at which a CRF of some of the sentences is best calibrated on others."""
-    edges = [len(sentences) * run // min(_RUNS, len(sentences) or 1) for run in range(_RUNS + 1)]
+    least = _least_scale(len(sentences))
+    edges = [len(sentences) * run // _RUNS for run in range(_RUNS + 1)]
     runs = [sentences[start:end][:_LONGEST_RUN] for start, end in pairwise(edges)]
     held_out = [sentence for run in runs[::4] for sentence in run if sentence.text.strip()]
     kept = [sentence for number, run in enumerate(runs) if number % 4 for sentence in run]
-    if len(kept) < _FEWEST_SENTENCES or not held_out:
-        return _USUAL_SCALE
+    if len(sentences) < _RUNS or not held_out:
+        return least
     model = fit(kept, _USUAL_SCALE)
     offsets = [word_offsets(sentence.text) for sentence in held_out]
     scores = model.scores([sentence.text for sentence in held_out], offsets)
@@ -46,4 +46,9 @@ def calibrated_scale(sentences: Sequence[Sentence], fit: Callable[[Sequence[Sent
             if span.label
         )
 
-    return float(min(_SCALES, key=brier_score) * (len(kept) / len(sentences)) ** _GROWTH)
+    return max(least, float(min(_SCALES, key=brier_score) * (len(kept) / len(sentences)) ** _GROWTH))
+
+
+def _least_scale(sentences: int) -> float:
+    """A few held-out sentences may favour a scale at which nothing is ever predicted. Set on dev splits."""
+    return float(60 * max(10, sentences) ** -0.27)

@@ -8,7 +8,6 @@ from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
 
 from ...errors import InputError
 from ..bio import BioModel, Offsets
@@ -47,6 +46,11 @@ class Crf(BioModel):
         self._width = 2 * len(self.labels) + 1
         if not (
             self.transitions.shape == (self._width, self._width)
+            and all(isinstance(label, str) for label in self.labels)
+            and isinstance(weights.gazetteer, dict)
+            and all(isinstance(labels, list) for labels in weights.gazetteer.values())
+            and self._sizes.ndim == self._tags.ndim == self._weights.ndim == 1
+            and np.isfinite(self.transitions).all()
             and len(weights.features) == len(weights.sizes)
             and self._sizes.min() >= 0
             and self._sizes.sum() == len(self._tags) == len(self._weights)
@@ -89,8 +93,8 @@ class Crf(BioModel):
             if not unpacker.eof:
                 raise ValueError(f"it is cut short, or larger than the limit of {_LARGEST_JSON >> 20} MB")
             content = dict(json.loads(unpacked))
-            if content.get("version") != VERSION:
+            if content.pop("version", None) != VERSION:
                 raise InputError(f"{source} was written by another version of slotbench. Export it again.")
-            return cls(TypeAdapter(Weights).validate_python(content))
+            return cls(Weights(**content))
         except (zlib.error, ArithmeticError, RecursionError, TypeError, ValueError) as error:
             raise InputError(f"{source} is damaged: {str(error).splitlines()[0]}.") from None

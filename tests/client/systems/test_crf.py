@@ -178,3 +178,10 @@ def test_the_guides_threshold_is_chosen_on_dev_and_trades_requests_for_f1(evalua
     assert low["sent_share"] > high["sent_share"] and low["micro_f1"] > high["micro_f1"]
     assert result["selected"][0]["name"] == low["name"]
     assert len(trained_on) == 2
+
+
+@pytest.mark.parametrize("start", [0, 60, 120])
+def test_a_tiny_sample_still_finds_its_own_values_in_new_sentences(demo, start):
+    sample = demo.splits["train"][start : start + 60 : 3]
+    found = training.train(sample).tag([f"Well, {each.text}" for each in sample])
+    assert sum(map(len, found)) > 0.8 * sum(len(each.spans) for each in sample)
