@@ -17,7 +17,7 @@ from .tables.dev import dev_choices, dev_tables
 from .tables.formats import format_tables
 from .tables.grids import curves_table, effects_table, stability_table
 from .tables.pairs import MOST_PAIRS, comparisons_table
-from .tables.summary import scores_table, selection_table
+from .tables.summary import narrowed, scores_table, selection_table
 from .tables.table import Table
 
 
@@ -95,11 +95,13 @@ class Findings:
     @property
     def main_tables(self) -> list[Table]:
         """The few tables to show where there is little room."""
-        names = ["scores"]
-        names += ["comparisons"] * (0 < len(self.tables["comparisons"].frame) <= MOST_PAIRS)
+        names = ["comparisons"] * (0 < len(self.tables["comparisons"].frame) <= MOST_PAIRS)
         names += ["selection", "curves"]
         names += ["effects"] * any(verdict.topic == "effects" for verdict in self._verdicts)
-        return [self.tables[name] for name in names if name in self.tables]
+        return [
+            narrowed(self.tables["scores"]),
+            *(self.tables[name] for name in names if name in self.tables),
+        ]
 
     @cached_property
     def _dev_choices(self) -> pl.DataFrame:

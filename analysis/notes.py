@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from .wording import counted, listing, subject
+from .wording import listing, subject
 
 
 def notes_on(cells: pl.DataFrame, predictions: pl.DataFrame) -> Iterator[str]:
@@ -25,4 +25,4 @@ def notes_on(cells: pl.DataFrame, predictions: pl.DataFrame) -> Iterator[str]:
             f"{fault}: {count:,}" for fault, count in sorted(own["fault"].value_counts().rows())
         )
         where = subject(model, f"{data} {split}")
-        yield f"{where}: no answer for {counted(len(own), 'sentence')} ({causes})."
+        yield f"{where}: no answer in {len(own):,} of its replies ({causes})."

@@ -66,12 +66,24 @@ def stands_under(baseline: Row, cell: Row) -> bool:
     if training_of(baseline) != training_of(cell) or baseline["system"] == cell["system"]:
         return False
     if baseline["decoding"]:
-        guide = settings_of(baseline).get("system", baseline["system"])
+        guide = _full_system(baseline)
         if (cell["decoding"], settings_of(cell).get("guide", guide)) != (baseline["decoding"], guide):
             return False
     if baseline["system"] in COUNTING_SYSTEMS and cell["model"] is not None:
         return bool(baseline["examples"] == cell["examples"])
     return _per_label(baseline) == _per_label(cell)
+
+
+def guides(baseline: Row, cell: Row) -> bool:
+    """Whether the baseline is what the cell would predict if it sent nothing to its model."""
+    if not baseline["baseline"] or cell["decoding"] != "guided" or not stands_under(baseline, cell):
+        return False
+    return bool(baseline["decoding"]) or settings_of(cell).get("guide") == _full_system(baseline)
+
+
+def _full_system(cell: Row) -> str:
+    """With its argument, as in `encoder:MODEL`."""
+    return settings_of(cell).get("system", str(cell["system"]))
 
 
 def _per_label(cell: Row) -> str | None:

@@ -9,7 +9,7 @@ import polars.selectors as cs
 from ..cells import ERRORS
 from ..contests import Verdict
 from ..findings import Findings
-from ..settings import held_equal, stands_under
+from ..settings import guides, held_equal, stands_under
 from ..tables.dev import PERCENTAGES
 from ..tables.pairs import SIGNIFICANCE, significance_text, worth_showing
 from ..tables.summary import selection_table
@@ -102,6 +102,7 @@ def _cells(report: Findings, cells: pl.DataFrame, evidence: Evidence, sample: Sa
         | {
             "labels": by_label.get(id, []),
             "confidence": confidence.get(id, []),
+            "guides": [cell["id"] for cell in everyone if guides(evidence.cells[id], cell)],
             "line": numbers[lines[id]],
             "under": [
                 cell["id"]

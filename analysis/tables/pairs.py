@@ -44,7 +44,7 @@ def worth_showing(comparisons: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFram
     """Pairs that differ in several ways at once say little. Of very many pairs, only the winner's do."""
     pairs, best = pl.len().over("model", "data", "split"), cells.filter("best")["id"]
     main = comparisons.filter(among("a", cells.filter("main")["id"]))
-    plain = (pl.col("kind") != "other") | (pairs <= 6)
+    plain = (pl.col("kind") != "other") | (pl.col("differs").list.len() < 2) | (pairs <= 6)
     few = plain.sum().over("model", "data", "split") <= MOST_PAIRS
     winners = among("a", best) | among("b", best)
     return main.filter(pl.when(few | (pl.col("kind") == "model")).then(plain).otherwise(winners))
@@ -61,6 +61,8 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
         in_full = pl.format("{} {}", f"model_{side}", f"name_{side}")
         return pl.when(kind="model").then(in_full).otherwise(f"name_{side}").alias(side)
 
+    # One difference shows in the names.
+    several = (pl.col("kind") == "other") & (pl.col("differs").list.len() > 1)
     frame = shown.sort("data", "split", "model", "kind", nulls_last=True, maintain_order=True).select(
         place(pl.when(kind="model").then(pl.lit("Best recipes")).otherwise("model")),
         name("a"),
@@ -69,7 +71,7 @@ def comparisons_table(comparisons: pl.DataFrame, cells: pl.DataFrame, metric: Me
         pl.col("delta").alias("a - b"),
         interval_text("ci").alias("95% CI"),
         significance_text(),
-        *[pl.when(kind="other").then(pl.col("differs").list.join(", "))] * ("other" in shown["kind"]),
+        *[pl.when(several).then(pl.col("differs").list.join(", "))] * bool(len(shown.filter(several))),
     )
     note = "Paired bootstrap, pair by pair, on the sentences that both sides have."
     note += significance_note(frame["significant"])

@@ -1,6 +1,7 @@
 """The tables that every run has. They fit a terminal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -76,16 +77,32 @@ def scores_table(
     )
     note = (
         "F1 over all pairs (micro), averaged over gold labels (macro) and averaged over sentences. "
-        f"Cleaned: {METRIC_NAMES[metric]} without unknown labels and values that are not in the sentence."
+        f"Cleaned, if shown: {METRIC_NAMES[metric]} without unknown labels and values not in the sentence."
     )
     if shares_work(cells):
         frame = frame.with_columns((100 * rows["model_share"]).alias("model%"))
         note += " Model%: the predicted spans that the model decided; the guide settled the rest."
+    if rows["seen_values"].count():
+        frame = frame.with_columns(seen=rows["seen_value_recall"], new=rows["new_value_recall"])
+        note += " Seen, new: recall on values that the training data labels, or does not."
     if rows["model"].is_null().all():
         frame = frame.drop("valid%", "cut%")
     note += " Only the first draw of the largest sample of train is shown." * has_other_draws
     note += "".join(f" {about}" for system, about in _BASELINES.items() if system in baselines["system"])
     return sectioned("Scores", frame, note)
+
+
+def narrowed(scores: Table) -> Table:
+    """Without the columns that only repeat another or hold zeros, to leave room in a terminal."""
+    frame = scores.frame
+    headline = frame.columns[frame.columns.index("n") + 1]
+    idle = {"cleaned": pl.col(headline), "cut%": pl.lit(0)}
+    same = [
+        name
+        for name, usual in idle.items()
+        if name in frame and frame.select((pl.col(name) == usual).all()).item()
+    ]
+    return replace(scores, frame=frame.drop(same))
 
 
 def selection_table(selections: Sequence[Selection]) -> Table:
@@ -112,8 +129,8 @@ def selection_table(selections: Sequence[Selection]) -> Table:
 
 def place(model: str | pl.Expr) -> pl.Expr:
     """The column that `sectioned` goes by."""
-    opening = pl.format("{} on", model).fill_null("On")
-    return pl.format("{} {} {}", opening, "data", "split").alias(_SECTION)
+    corpus = pl.format("{} {}", "data", "split")
+    return pl.concat_str(model, corpus, separator=" on ", ignore_nulls=True).alias(_SECTION)
 
 
 def sectioned(title: str, frame: pl.DataFrame, note: str) -> Table:

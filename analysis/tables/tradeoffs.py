@@ -2,7 +2,9 @@
 
 import polars as pl
 
+from ..matching import among
 from ..replies import replied, tokens
+from ..settings import guides
 from .details import SECTIONS, identity
 from .pairs import significance_note, significance_text
 from .summary import interval_text
@@ -56,9 +58,13 @@ def decoding_table(cells: pl.DataFrame, comparisons: pl.DataFrame, predictions: 
 
 def guidance_table(cells: pl.DataFrame, comparisons: pl.DataFrame, f1: str) -> Table:
     """Each guided cell against its guide alone. `cells` holds the baselines too."""
-    guided = cells.filter(decoding="guided")
-    gains = comparisons.join(guided.filter("baseline").select(b="id"), on="b").select("delta", "ci", id="a")
-    rows = guided.drop_nulls("sent_share").join(gains, on="id", how="left")
+    by_id = {row["id"]: row for row in cells.iter_rows(named=True)}
+    pairs = comparisons.filter(among("a", cells.filter(decoding="guided")["id"]), kind="floor")
+    alone = pl.Series(
+        [guides(by_id[b], by_id[a]) for a, b in pairs.select("a", "b").rows()], dtype=pl.Boolean
+    )
+    gains = pairs.filter(alone).select("delta", "ci", id="a")
+    rows = cells.filter(decoding="guided").drop_nulls("sent_share").join(gains, on="id", how="left")
     frame = rows.sort("data", "split", "model", "sent_share", "name").select(
         *identity(),
         (100 * pl.col("sent_share")).alias("sent%"),

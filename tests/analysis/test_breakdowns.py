@@ -26,6 +26,7 @@ def test_recall_is_split_by_whether_training_had_the_value(study):
     )
     keys = ("seen_values", "seen_value_recall", "new_values", "new_value_recall")
     assert report.cells.select(keys).rows() == [(10, 100, 20, 10), (None,) * 4]
+    assert report.main_tables[0].frame.select("seen", "new").row(0) == (100, 10)
     assert "it finds 100% of the values seen in training, but 10% of new ones" in report.verdicts[0]
 
 
@@ -68,14 +69,22 @@ def test_replies_without_an_answer_are_counted_by_cause(hundred):
     }
     report = analyse(hundred().scoring("kv", 50, replies=faults).results())
     assert report.cells["errors"].item()["no_answer"] == 3
-    assert report.notes == ("m on trips test: no answer for 3 sentences (filtered: 1, unreadable: 2).",)
+    assert report.notes == ("m on trips test: no answer in 3 of its replies (filtered: 1, unreadable: 2).",)
 
 
-def test_guided_cells_are_set_out_by_the_share_sent(hundred):
-    built = hundred().scoring("crf guide", 60, baseline=True, decoding="guided")
+@pytest.mark.parametrize("guide", [{"system": "crf"}, {"system": "counts", "decoding": "guided"}])
+def test_guided_cells_are_set_out_by_the_share_sent(hundred, guide):
+    built = (
+        hundred().scoring("copy", 30, baseline=True).scoring("alone", 60, model=None, baseline=True, **guide)
+    )
     for sent, right in [(50, 80), (10, 70)]:
         unsent = {number: {"settled": 1, "prompt_tokens": 0} for number in range(sent, 100)}
-        built.scoring(f"kv guided {sent}", right, replies=unsent, settings={"guide_threshold": sent})
+        built.scoring(
+            f"kv guided {sent}",
+            right,
+            replies=unsent,
+            settings={"guide": guide["system"], "guide_threshold": sent},
+        )
     frame = analyse(built.results()).tables["guidance"].frame
     assert frame.select("sent%", "F1", "gain").rows() == [(10, 70, 10), (50, 80, 20)]
 

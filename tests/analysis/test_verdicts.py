@@ -129,6 +129,7 @@ def test_a_pair_is_a_formats_win_only_if_nothing_else_differs(built, tmp_path):
     built.scoring("kv", 90, settings={"temperature": "0"})
     report = analyse(built.scoring("json", 50, settings={"temperature": "1"}).results())
     assert report.comparisons.select("kind", "differs").rows() == [("other", ["format", "temperature"])]
+    assert report.tables["comparisons"].frame["differs"].to_list() == ["format, temperature"]
     assert "formats" not in report.tables
     report.export(tmp_path, ["csv"])
     assert '"format, temperature"' in (tmp_path / "all_comparisons.csv").read_text()

@@ -93,7 +93,7 @@ function drawGuidance(view) {
     const guided = main.filter((cell) => cell.decoding === "guided" && known(cell[F1]));
     const asked = guided.filter((cell) => cell.model).sort((a, b) => a.sent_share - b.sent_share);
     const series = groups(asked, (cell) => cell.line).map(([, cells]) => {
-      const alone = guided.filter((cell) => cell.under.includes(cells[0].id)).slice(0, 1);
+      const alone = main.filter((cell) => known(cell[F1]) && cell.guides.includes(cells[0].id)).slice(0, 1);
       const words = cells
         .map((cell) => shownName(cell).split(" "))
         .reduce((a, b) => a.filter((word) => b.includes(word)));
