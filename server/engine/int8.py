@@ -90,7 +90,18 @@ class Int8Linear(nn.Module):
         self._weights = Int8Weights(weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows = inputs.to(self._dtype).flatten(0, -2)
+        rounded, steps = self._round(inputs.to(self._dtype).flatten(0, -2))
+        outputs = self._weights.times(rounded, self._dtype).mul_(steps)
+        outputs = outputs.view(*inputs.shape[:-1], outputs.shape[1])
+        return outputs if self._bias is None else outputs.add_(self._bias)
+
+    def add_to(self, sums: Tensor, rows: Tensor) -> None:
+        rounded, steps = self._round(rows)
+        sums.addcmul_(self._weights.times(rounded, sums.dtype), steps.to(sums.dtype))
+        if self._bias is not None:
+            sums += self._bias
+
+    def _round(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         if self._rotation is not None:
             rows = _in_blocks(rows, self._rotation)
         # Positive floats are in the same order as their bits, and integers are compared faster.
@@ -98,9 +109,7 @@ class Int8Linear(nn.Module):
         peaks = sizes.view(SAME_SIZE_INTEGER[self._dtype]).amax(-1, keepdim=True).view(self._dtype)
         # One short of the largest, since bfloat16 may round the step down.
         steps = peaks.clamp_(min=1e-12).div_(LARGEST - 1)
-        outputs = self._weights.times(as_bytes(torch.div(rows, steps, out=sizes)), self._dtype).mul_(steps)
-        outputs = outputs.view(*inputs.shape[:-1], outputs.shape[1])
-        return outputs if self._bias is None else outputs.add_(self._bias)
+        return as_bytes(torch.div(rows, steps, out=sizes)), steps
 
 
 def _in_blocks(rows: Tensor, rotation: Tensor) -> Tensor:

@@ -39,8 +39,8 @@ class Int8Llama:
             mixed = layer.attend(self._normalized(hidden), turns, attention)
             if layer is self._layers[-1]:
                 hidden, mixed = hidden[attention.predicting_rows], mixed[attention.predicting_rows]
-            hidden += layer.output.forward(mixed)
-            hidden += layer.mlp(self._normalized(hidden))
+            layer.output.add_to(hidden, mixed)
+            layer.down.add_to(hidden, layer.gated(self._normalized(hidden)))
         return self._head.times(self._normalized(hidden), torch.float32, STEP)
 
     def _normalized(self, hidden: Tensor) -> Tensor:
@@ -76,7 +76,7 @@ class _Layer:
         self.output = Int8Linear(
             rotate(weight.unflatten(1, (-1, size))).flatten(1), bias, dtype, rotated=True
         )
-        self._down = Int8Linear(*_writing(mlp.down_proj), dtype)
+        self.down = Int8Linear(*_writing(mlp.down_proj), dtype)
 
     def attend(self, inputs: Tensor, turns: Tensor, attention: PackedAttention) -> Tensor:
         heads = self._query_key_value.times(inputs, torch.float32, STEP).unflatten(1, (sum(self._heads), -1))
@@ -85,9 +85,9 @@ class _Layer:
         query, key, value = heads.to(self._dtype).transpose(0, 1).split(self._heads)
         return attention.attend(self._index, query, key, value, self._scale, self._window).flatten(1)
 
-    def mlp(self, inputs: Tensor) -> Tensor:
+    def gated(self, inputs: Tensor) -> Tensor:
         gate = self._gate.times(inputs, self._dtype, STEP, then="swish")
-        return self._down.forward(gate.mul_(self._up.times(inputs, self._dtype, STEP)))
+        return gate.mul_(self._up.times(inputs, self._dtype, STEP))
 
 
 def _reading(norm: Any, weight: Tensor, bias: Tensor | None) -> Int8Weights:

@@ -7,12 +7,11 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from slotbench.grammars import FORMATS, grounded_grammar
-from slotbench.server.engine import attention, cpu
+from slotbench.server.engine import cpu
 from slotbench.server.engine.generation import Generation
 from slotbench.server.engine.packed import ARCHITECTURES
 from slotbench.server.engine.request import Chat, Grammar, Request, Sampling
 from slotbench.server.engine.scheduler import Scheduler
-from slotbench.server.engine.tiles import shared_tiles
 
 REPLY = 12
 LONGROPE = {
@@ -99,21 +98,6 @@ async def test_prompt_longer_than_a_batch(tiny_model, start_engine, ask, reply_t
     path, sent = tiny_model(), [random.Random(1).choices(range(1, 280), k=size) for size in (512, 513, 900)]
     await ask(start_engine(path), [Request(prompt, REPLY) for prompt in sent])
     assert reply_tokens(sent) == generated(path, sent)
-
-
-@pytest.mark.parametrize("architecture", ["llama", "mistral"])
-async def test_replies_after_one_prefix_share_tiles(
-    architecture, tiny_model, start_engine, ask, reply_tokens, monkeypatch
-):
-    tiles = []
-    # Shared tiles are not for float32, but only there can they be checked exactly.
-    monkeypatch.setattr(
-        attention, "single_tiles", lambda spans: tiles.extend(cut := shared_tiles(spans)) or cut
-    )
-    path, sent = tiny_model(architecture), prompts(5, longest=9)
-    await ask(start_engine(path), [Request(prompt, REPLY) for prompt in sent])
-    assert reply_tokens(sent) == generated(path, sent)
-    assert any(len(tile.spans) > 1 and tile.shared >= 30 for tile in tiles)
 
 
 async def test_drafts_that_are_partly_right(tiny_model, start_engine, ask, reply_tokens, monkeypatch):

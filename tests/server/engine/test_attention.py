@@ -1,0 +1,48 @@
+"""Packed attention equals plain attention over each sequence alone."""
+
+import pytest
+import torch
+
+from slotbench.server.engine.attention import PackedAttention
+from slotbench.server.engine.tiles import Span, shared_tiles
+
+PREFIX = list(range(70))
+SPANS = [
+    *(Span(PREFIX + list(range(start, start + 9)), 3) for start in (100, 110, 120)),
+    Span(PREFIX[:5] + list(range(130, 140)), 1),
+    Span(PREFIX + list(range(200, 350)), 150),
+]
+
+
+def plain(store, span, queries, window):
+    keys, values = store[:, span.slots].float().repeat_interleave(2, 0).chunk(2)
+    positions = torch.arange(len(span.slots))
+    distance = positions[-span.queries :, None] - positions
+    scores = (queries.float() @ keys.mT / 4).masked_fill(
+        (distance < 0) | (distance >= (window or 999)), -torch.inf
+    )
+    return (scores.softmax(-1) @ values).transpose(0, 1)
+
+
+@pytest.mark.parametrize("window", [None, 24])
+@pytest.mark.parametrize("size", [1, 100], ids=["usual scores", "one tile's too large to round"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.04)])
+def test_each_query_sees_its_own_past(dtype, tolerance, size, window):
+    torch.manual_seed(0)
+    counts = [span.queries for span in SPANS]
+    store, (query, key, value) = (
+        torch.randn(2, 4, 350, 16).to(dtype),
+        torch.randn(8, sum(counts), 16).to(dtype).split([4, 2, 2]),
+    )
+    query[:, 4] *= size
+    ours = PackedAttention(store, SPANS, []).attend(0, query, key, value, 1 / 4, window)
+    exact = torch.cat(
+        [plain(store[0], *pair, window) for pair in zip(SPANS, query.split(counts, 1), strict=True)]
+    )
+    assert (ours - exact).abs().max() < tolerance
+    assert store[0, :, 349].equal(torch.cat([key, value])[:, -1])
+
+
+def test_replies_after_one_prefix_share_a_tile():
+    first = shared_tiles(SPANS[:3])
+    assert [(len(tile.spans), tile.shared) for tile in first] == [(3, len(PREFIX))]
