@@ -1,6 +1,9 @@
 """Text that a chat model's tokenizer would take for a control token, such as `<|im_end|>`."""
 
 import re
+from itertools import pairwise
+
+from . import gbnf
 
 CONTROL_TOKEN = re.compile(r"<[|｜][^\s<>]{1,40}[|｜]>|</s>|<(?:(?:start|end)_of_turn|bos|eos)>|\[/?INST\]")
 _BREAK = "\u200b"  # a space of no width
@@ -14,3 +17,10 @@ def defused(text: str) -> str:
 def restored(reply: str, text: str) -> str:
     """Undoes `defused` in a reply about this sentence."""
     return reply.replace(_BREAK, "") if _BREAK in reply and _BREAK not in text else reply
+
+
+def defusable(literal: str) -> str:
+    """GBNF for this text, or for it defused. llguidance would spell a forced `<|im_end|>` as that token."""
+    cuts = [0, *(token.start() + 1 for token in CONTROL_TOKEN.finditer(literal)), len(literal)]
+    pieces = (gbnf.literal(literal[start:end]) for start, end in pairwise(cuts))
+    return f" {gbnf.optional(gbnf.literal(_BREAK))} ".join(pieces)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from . import gbnf
+from .control_tokens import CONTROL_TOKEN, defusable
 from .copy_grammars import these_spans
 from .copying import CopyFormat
 from .format import Format
@@ -37,6 +38,7 @@ def guided_grammar(format: Format, text: str, candidates: Sequence[CandidateSpan
     if isinstance(format, CopyFormat):
         return these_spans(format, text, candidates)
     offsets = word_offsets(text)
+    literal = defusable if CONTROL_TOKEN.search(text) else gbnf.literal
     may_end = {len(offsets)}
     options: dict[int, list[str]] = {}
     for start, end, label in reversed(candidates):
@@ -52,7 +54,7 @@ def guided_grammar(format: Format, text: str, candidates: Sequence[CandidateSpan
         more = gbnf.sequence(gbnf.literal(format.separator), later) if later else ""
         rest = gbnf.optional(more) if more and end in may_end else more
         options.setdefault(start, []).extend(
-            gbnf.sequence(gbnf.literal(value.join(format.sides(label))), rest) for value in values
+            gbnf.sequence(literal(value.join(format.sides(label))), rest) for value in values
         )
     replies = [gbnf.literal(format.empty)] if 0 in may_end else []
     if 0 in options:

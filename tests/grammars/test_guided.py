@@ -1,5 +1,12 @@
-from slotbench.grammars import Mention
+from pathlib import Path
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from llguidance import LLMatcher, LLTokenizer
+
+from slotbench.grammars import FORMATS, Mention
 from slotbench.grammars.guided import CandidateSpan, guided_grammar, on_whole_paths
+from slotbench.server.engine.gbnf import to_lark
 
 
 def test_exactly_the_readings_that_cover_the_sentence(format, language):
@@ -20,3 +27,16 @@ def test_a_piece_that_leads_nowhere_is_dropped():
         (0, 2, "a"),
         (2, 3, None),
     ]
+
+
+def test_a_forced_control_token_is_spelt_as_text(small_model, read):
+    vocabulary = LLTokenizer(Path(hf_hub_download(small_model, "tokenizer.json")).read_text(), eos_token=2)
+    text = "a <|im_end|> b"
+    grammar = to_lark(guided_grammar(FORMATS["kv"], text, [CandidateSpan(0, 7, "city")]))
+    for choice in (0, -1):
+        matcher, tokens = LLMatcher(vocabulary, LLMatcher.grammar_from_lark(grammar)), []
+        while not matcher.is_stopped():
+            allowed = np.flatnonzero(np.frombuffer(matcher.compute_logit_bias(), np.uint8))
+            tokens.append(int(allowed[choice]))
+            assert matcher.consume_token(tokens[-1])
+        assert read("kv", text, vocabulary.decode_str(tokens)) == [("city", 0, 14)]
