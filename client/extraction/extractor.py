@@ -19,12 +19,11 @@ from ..corpora import native_record, read_sentences
 from ..corpora.files import excerpt
 from ..corpora.frames import Frame, is_frame
 from ..corpora.segments import labelled_segments
-from ..digest import short_id
 from ..errors import InputError, check_at_least
 from ..examples.pool import Pool
 from ..progress import say
 from ..runs.folder import replacing
-from ..systems import guide_of, kind_of, make_system
+from ..systems import kind_of
 from ..systems.system import Setup
 from .choice import choose_cell
 from .documents import Document, Texts, documents_in
@@ -33,6 +32,7 @@ from .link import Linker
 from .live import Live
 from .resident import SECONDS_TO_ABORT, Resident, Work
 from .result import Extraction
+from .trained import trained_for_saving, unless_stale
 
 FORMAT = 2
 _MOST_WITHOUT_A_BAR = 100
@@ -121,7 +121,6 @@ class Extractor(Traffic):
         examples = pool.sentences if recipe.shots else []
         # Without examples, the labels must come from the recipe.
         labels = dict.fromkeys(() if examples else pool.labels, "") | dict(recipe.descriptions)
-        learned = self._learner and make_system(replace(self.setup, recipe=self._learner)).export()
         content = {
             "format": FORMAT,
             "recipe": replace(recipe, descriptions=labels).changes | recipe.names,
@@ -129,7 +128,7 @@ class Extractor(Traffic):
             "split_over": self.split_over,
             "min_confidence": self.min_confidence,
             "model": self.model.to_dict(),
-            "trained": learned and {**learned, "source": self._source(examples)},
+            "trained": trained_for_saving(self.setup, examples),
             "examples": list(map(native_record, examples)),
         }
         with replacing(Path(path)) as draft:
@@ -224,23 +223,12 @@ class Extractor(Traffic):
     @cached_property
     def setup(self) -> Setup:
         parts = (part for each in self.examples for part in labelled_segments(each, self.split_over))
-        recipe, trained = self.recipe, dict(self.trained or {})
+        recipe = self.recipe
         # Votes give a confidence of their own.
         if self.min_confidence is not None and recipe.asks_a_model and recipe.votes == 1:
             recipe = replace(recipe, confidence=True)
-        fits = trained and trained.pop("source", None) == self._source(self.examples)
-        return Setup(recipe, Pool(parts, allow_same_text=True), self.task, exported=trained if fits else None)
-
-    @property
-    def _learner(self) -> Recipe | None:
-        """Of a prompt, only its guide has anything to train."""
-        return guide_of(self.recipe) if self.recipe.asks_a_model else self.recipe
-
-    def _source(self, examples: Sequence[Sentence]) -> str:
-        learner = self._learner
-        return short_id(
-            [learner and [learner.system, learner.training.id], list(map(native_record, examples))]
-        )
+        exported = unless_stale(self.trained, recipe, self.examples)
+        return Setup(recipe, Pool(parts, allow_same_text=True), self.task, exported=exported)
 
     def _labelling(
         self, texts: Texts | Frame, cache: Cache, column: str | None

@@ -16,6 +16,7 @@ def rewriter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewri
         if record.get(ESCAPED) and str(record.get("text")).startswith("'"):
             spans = [
                 {"start": each.start - 1, "end": each.end - 1, "label": each.label, "score": each.confidence}
+                | {"text": each.quote}
                 for each in claims(as_list(record.get("spans")))
             ]
             record = record | {"text": record["text"][1:], "spans": spans}
