@@ -108,9 +108,10 @@ async def _grammars(demo: Study, decoding: str) -> Step:
     except SlotbenchError as error:
         return Step(decoding, False, str(error))
     results, faults = load_results(run.folder), list(run.problems)
-    names = dict(results.cells.select("id", "format").iter_rows())
+    names = dict(results.cells.filter(baseline=False).select("id", "format").iter_rows())
     # Guided decoding may settle a sentence without a request, which proves nothing of the server.
-    asked = [reply for reply in results.predictions.iter_rows(named=True) if reply["prompt_tokens"] != 0]
+    replies = results.predictions.iter_rows(named=True)
+    asked = [reply for reply in replies if reply["cell"] in names and reply["prompt_tokens"] != 0]
     whole = [reply for reply in asked if not reply["truncated"]]
     broken = {
         names[reply["cell"]]: reply["reply"] for reply in whole if reply["rejected"] or not reply["valid"]

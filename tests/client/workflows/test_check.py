@@ -25,6 +25,7 @@ def test_a_sound_server_passes_each_step_and_nothing_is_left(check, scripted):
     lines = [line.split() for line in check().stdout.splitlines() if line.startswith("  ")]
     steps = ("launch", "short", "grammar", "grounded", "guided", "throughput")
     assert [line[:2] for line in lines] == [["ok", step] for step in steps]
+    assert [line[line.index("formats,") - 1] for line in lines[2:5]] == ["2", "2", "2"]
     assert {"regex", "ebnf"} <= {field for body in scripted.asked for field in body}
     assert list(Path().iterdir()) == []
 
