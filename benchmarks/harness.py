@@ -44,23 +44,29 @@ def peak_gigabytes(pid: int) -> tuple[int, float]:
 @dataclass(frozen=True)
 class Timing:
     seconds: float
+    cpu_seconds: float
     gigabytes: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
+        return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} s of CPU, {self.gigabytes:.2f} GB"
 
 
 def timed(*command: object, **options) -> Timing:
     """Of the whole process."""
     with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
+        start, before = time.perf_counter(), _cpu_of_ended_children()
         process = subprocess.Popen(list(map(str, command)), **{"stdout": log, "stderr": log} | options)
         process.returncode, peak = peak_gigabytes(process.pid)
         seconds = time.perf_counter() - start
         if process.returncode:
             log.seek(0)
             raise click.ClickException(f"{command[0]} failed:\n{log.read()[-3000:]}")
-    return Timing(seconds, peak)
+    return Timing(seconds, _cpu_of_ended_children() - before, peak)
+
+
+def _cpu_of_ended_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def write_corpus(folder: Path, seed: int = 0, **sizes: int) -> Path:

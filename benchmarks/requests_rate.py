@@ -1,6 +1,6 @@
 """Time whole client processes against a server with no model: slotbench, lm-eval and Inspect.
 
-    SLOTBENCH_DATA=FOLDER python benchmarks/requests_rate.py [peers] [slots] [scaling] [help]
+    SLOTBENCH_DATA=FOLDER python benchmarks/requests_rate.py [PART...]
 
 slotbench reads SNIPS, retrieves, stores, scores and writes its report.
 The peers get its prompts ready made.
@@ -13,7 +13,10 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import contextmanager, suppress
+from collections import defaultdict
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from urllib.request import ProxyHandler, build_opener
@@ -29,6 +32,7 @@ from slotbench.server.address import free_port
 
 CONCURRENCY = 256
 SNIPS = ("--data", "snips", "--split", "train")
+COPY = ("--baselines", "copy")
 OFFLINE = {
     "HF_HUB_OFFLINE": "1",
     "HF_DATASETS_OFFLINE": "1",
@@ -72,9 +76,9 @@ def instant_server(delay=0):
             server.kill()
 
 
-def ours(url, sentences, *data, **options):
+def ours(url, sentences, *flags, client=CLIENT, **options):
     with tempfile.TemporaryDirectory() as out:
-        return timed(CLIENT, "evaluate", *data, "--limit", sentences, "--url", url, "--out", out, **options)
+        return timed(client, "evaluate", *flags, "--limit", sentences, "--url", url, "--out", out, **options)
 
 
 def rate(name, timing, seen):
@@ -113,13 +117,31 @@ def inspect(url, folder):
     return timed(program, *command, cwd=folder, env=os.environ | OFFLINE)
 
 
-def peers():
+def against(name, run, sentences):
+    with instant_server() as (url, seen), tempfile.TemporaryDirectory() as folder:
+        write_prompts(Path(folder, "prompts.jsonl"), sentences)
+        theirs = rate(name, run(url, Path(folder)), seen())
+        for title, flags in (("slotbench, --baselines copy", COPY), ("slotbench, default baselines", ())):
+            click.echo(f"Ratio: {rate(title, ours(url, sentences, *SNIPS, *flags), seen()) / theirs:.1f}")
+
+
+def cpu():
+    """Of a whole run, and of each request that it has beyond a short run's. The sides take turns."""
+    earlier = click.get_current_context().params["earlier"]
+    sides = {"slotbench": (CLIENT, COPY)} | ({"earlier": (earlier, ())} if earlier else {})
+    runs = defaultdict(list)
     with instant_server() as (url, seen):
-        for name, run, sentences in (("lm-eval", lm_eval, 4200), ("Inspect", inspect, 700)):
-            with tempfile.TemporaryDirectory() as folder:
-                write_prompts(Path(folder, "prompts.jsonl"), sentences)
-                theirs = rate(name, run(url, Path(folder)), seen())
-            click.echo(f"Ratio: {rate('slotbench', ours(url, sentences, *SNIPS), seen()) / theirs:.1f}")
+        for _, (name, (client, flags)), sentences in product(range(3), sides.items(), (100, 4200)):
+            timing = ours(url, sentences, *SNIPS, *flags, client=client)
+            runs[name, sentences].append((timing.cpu_seconds, timing.seconds, seen()["requests"]))
+    for name in sides:
+        (least, _, few), (most, wall, many) = (
+            map(median, zip(*runs[name, n], strict=True)) for n in (100, 4200)
+        )
+        click.echo(
+            f"{name}: {wall:.2f} s, {most:.2f} s of CPU, {1000 * most / many:.3f} ms a request, "
+            f"{1000 * (most - least) / (many - few):.3f} ms for each further one"
+        )
 
 
 def slots():
@@ -132,27 +154,56 @@ def slots():
     reader, terminal = pty.openpty()
     threading.Thread(target=drain, daemon=True).start()
     with instant_server(0.2) as (url, seen):
-        ours(url, 4200, *SNIPS, stderr=terminal, env=os.environ | {"TERM": "xterm"})
-        click.echo(f"Slots kept busy with 200 ms replies: {seen()['in_flight'] / CONCURRENCY:.1%}")
+        for title, cores in (("", nullcontext(None)), (", on half of one core", half_a_core())):
+            with cores as pin:
+                ours(
+                    url,
+                    4200,
+                    *SNIPS,
+                    *COPY,
+                    stderr=terminal,
+                    env=os.environ | {"TERM": "xterm"},
+                    preexec_fn=pin,
+                )
+            click.echo(f"Slots kept busy with 200 ms replies{title}: {seen()['in_flight'] / CONCURRENCY:.1%}")
+
+
+@contextmanager
+def half_a_core():
+    """Stands in for a slower processor. Yields what pins a process to the core that a busy loop has."""
+    pin = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"], preexec_fn=pin) as rival:
+        try:
+            yield pin
+        finally:
+            rival.kill()
 
 
 def scaling():
     with instant_server() as (url, seen), tempfile.TemporaryDirectory() as folder:
         corpus = write_corpus(Path(folder, "corpus"), train=13_000, dev=10, test=42_000)
         for sentences in (4200, 42_000):
-            rate("slotbench", ours(url, sentences, "--data", corpus), seen())
+            rate("slotbench", ours(url, sentences, "--data", corpus, *COPY), seen())
 
 
 def help_time():
     click.echo(f"client --help: {median(timed(CLIENT, '--help').seconds for _ in range(9)):.2f} s")
 
 
-PARTS = {"peers": peers, "slots": slots, "scaling": scaling, "help": help_time}
+PARTS = {
+    "lm-eval": partial(against, "lm-eval", lm_eval, 4200),
+    "inspect": partial(against, "Inspect", inspect, 700),
+    "cpu": cpu,
+    "slots": slots,
+    "scaling": scaling,
+    "help": help_time,
+}
 
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts):
+@click.option("--earlier", metavar="CLIENT", help="For cpu: the `client` program of release 64a5e6c.")
+def main(parts, earlier):
     click.echo(hardware())
     for name in parts or PARTS:
         PARTS[name]()

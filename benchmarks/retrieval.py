@@ -20,7 +20,7 @@ assert all(len(pool.examples(each.text, recipe)) == 10 for each in corpus.splits
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--train", default=130_000)
 @click.option("--test", default=14_000)
-@click.option("--retrieval", type=click.Choice(["bm25", "cover"]), default="bm25")
+@click.option("--retrieval", type=click.Choice(["bm25", "cover", "grouped"]), default="bm25")
 def main(train, test, retrieval):
     with tempfile.TemporaryDirectory() as scratch:
         corpus = write_corpus(Path(scratch, "corpus"), train=train, dev=10, test=test)

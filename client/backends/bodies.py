@@ -34,7 +34,9 @@ class Bodies:
         turns = list(messages)
         if _SYSTEM in self.refused and turns[0]["role"] == _SYSTEM:
             turns[:2] = [{"role": "user", "content": f"{turns[0]['content']}\n\n{turns[1]['content']}"}]
-        fields = {name: value for name, value in self._fields(sampling).items() if name not in self.refused}
+        fields = self._fields(sampling)
+        for name in self.refused:
+            fields.pop(name, None)
         if "max_tokens" in self.refused:
             fields["max_completion_tokens"] = sampling.max_tokens
         body = orjson.dumps(
@@ -43,7 +45,7 @@ class Bodies:
         texts = [turn["content"] for turn in turns]
         # Hardly any text takes more than a token for two bytes.
         most_tokens = (
-            sum(len(text.encode()) // 2 + 8 for text in texts) + sampling.max_tokens * sampling.choices
+            len("".join(texts).encode()) // 2 + 8 * len(texts) + sampling.max_tokens * sampling.choices
         )
         key = digest_bytes(self.model.id.encode() + body + (b"%d:%d" % sample if any(sample) else b""))
         return Request(key, body, texts, most_tokens, own_grammar)

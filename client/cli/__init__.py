@@ -1,6 +1,8 @@
 """The `client` command. Its modules import the library only once a command runs, so that --help is quick."""
 
+import atexit
 import gc
+import os
 from typing import Any
 
 import click
@@ -48,3 +50,6 @@ def main() -> None:
     """
     # With a corpus in memory, each full collection would hold the requests up for a tenth of a second.
     gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)
+    # NumPy's threads would otherwise spin for a while after each product, on cores that a server needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")

@@ -48,34 +48,41 @@ class Requester:
 
     async def ask(self, system: System, prompts: Sequence[Prompt], spent: Spent) -> list[Exchange]:
         """Raises TransientError if a request never succeeds. The replies to the others are kept."""
-        exchanges = []
-        for prompt, replies in zip(
-            prompts, await self._all(system, [p.request for p in prompts], spent), strict=True
-        ):
-            exchanges.append(Exchange(prompt.request.key, prompt.label, replies))
-            if more := prompt.follow_up(replies) if prompt.follow_up else ():
-                exchanges += await self.ask(system, more, spent)
-        return exchanges
-
-    async def _all(self, system: System, requests: Sequence[Request], spent: Spent) -> list[list[Reply]]:
-        if len(requests) == 1:
-            outcomes = [await self._one(system, requests[0], spent)]
+        if len(prompts) == 1:
+            outcomes = [await self._exchanges(system, prompts[0], spent)]
         else:
             async with task_group() as group:
-                tasks = [group.create_task(self._one(system, request, spent)) for request in requests]
+                tasks = [group.create_task(self._exchanges(system, prompt, spent)) for prompt in prompts]
             outcomes = [task.result() for task in tasks]
-        answered = []
-        for request, outcome in zip(requests, outcomes, strict=True):
+        exchanges = []
+        for outcome in outcomes:
             if isinstance(outcome, TransientError):
                 raise outcome
-            if outcome[0].outcome != "rejected":
-                self.prove(system)
-            elif system in self._proven:
-                self._keep(request.key, outcome)
-            else:
-                self._refused[system][request.key] = outcome
-            answered.append(outcome)
-        return answered
+            exchanges += outcome
+        return exchanges
+
+    async def _exchanges(
+        self, system: System, prompt: Prompt, spent: Spent
+    ) -> list[Exchange] | TransientError:
+        """The prompt's own, and those that follow from it."""
+        request, label, follow_up = prompt
+        replies = await self._one(system, request, spent)
+        if isinstance(replies, TransientError):
+            return replies
+        if replies[0].outcome != "rejected":
+            self.prove(system)
+        elif system in self._proven:
+            self._keep(request.key, replies)
+        else:
+            self._refused[system][request.key] = replies
+        more = follow_up(replies) if follow_up else ()
+        try:
+            return [
+                Exchange(request.key, label, replies),
+                *(await self.ask(system, more, spent) if more else ()),
+            ]
+        except TransientError as error:
+            return error
 
     async def _one(self, system: System, request: Request, spent: Spent) -> list[Reply] | TransientError:
         while twin := self._in_flight.get(request.key):

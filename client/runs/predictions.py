@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from ... import grammars
 from ...analysis.results import MENTION, PREDICTIONS
 from ...grammars import reply_format
 from ...grammars.placing import Placer
-from ..backends.messages import Reply
 from ..digest import digest_bytes
 from ..examples.target import Target
 from ..systems import reading
@@ -27,6 +27,7 @@ FlatMention = tuple[int, str, str, int | None, int | None, float | None]
 Stored = Sequence[tuple[int, Sequence[Answer]]]
 _STAMP = "slotbench.made_from"
 _TOKENS = ("prompt_tokens", "cached_tokens", "completion_tokens", "reasoning_tokens")
+_spent = attrgetter("seconds", *_TOKENS)
 _COLUMNS = ("sentence", "reply", "valid", "truncated", "rejected", "fault", "settled", "seconds", *_TOKENS)
 
 
@@ -80,18 +81,15 @@ def _read(cell: Cell, stored: Stored, target: Target, placer: Callable[[str], Pl
 def _usage(answers: Sequence[Answer], *, asks: bool) -> tuple[float | None, ...]:
     """Settled spans, seconds and tokens. A reply that was discarded still cost its tokens."""
     settled = [answer.settled for answer in answers if answer.settled is not None]
-    replies = [exchange.replies[0] for answer in answers for exchange in answer.exchanges]
-    seconds = max((reply.seconds for reply in replies if reply.seconds is not None), default=None)
-    return (
-        sum(settled) if settled else None,
-        seconds,
-        *(_total(replies, name) if asks else None for name in _TOKENS),
-    )
-
-
-def _total(replies: Sequence[Reply], name: str) -> int | None:
-    counts = [count for reply in replies if (count := getattr(reply, name)) is not None]
-    return sum(counts) if counts or not replies else None
+    spent = [_spent(exchange.replies[0]) for answer in answers for exchange in answer.exchanges]
+    if len(spent) <= 1:
+        usage = spent[0] if spent else (None, *[0 if asks else None] * len(_TOKENS))
+    else:
+        seconds, *tokens = (
+            [each for each in column if each is not None] for column in zip(*spent, strict=True)
+        )
+        usage = max(seconds, default=None), *(sum(counts) if counts else None for counts in tokens)
+    return sum(settled) if settled else None, *usage
 
 
 def _plain(value: Any) -> object:

@@ -29,13 +29,16 @@ class Cell:
     """The recipe's format, or the variant of it that the server needed."""
     labels: tuple[str, ...]
     adaptations: tuple[str, ...] = ()
-    identity: Mapping[str, str] = field(default_factory=dict, hash=False)
+    identity: Mapping[str, str] = field(default_factory=dict)
     """What else decides its predictions: a tagger's version, a changed wording, a file's content."""
     folds: int | None = None
     baseline: bool = False
     sample: int | None = None
     """For a baseline that was trained on only some of its sentences, how many."""
     notes: tuple[str, ...] = field(default=(), compare=False)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     @cached_property
     def id(self) -> str:

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Coroutine, Sequence
 from dataclasses import fields
+from functools import cache
 from operator import attrgetter
 from typing import Any, Self
 
@@ -17,7 +18,8 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 1.0
 _SHARE_SPENT_COMMITTING = 0.005
 _PLAIN = [each.name for each in fields(Reply) if each.name != "logprobs"]
 _plain_values = attrgetter(*_PLAIN)
-_SELECT = f"SELECT {', '.join(_PLAIN)}, logprobs FROM replies WHERE key = ? ORDER BY choice"
+_KEYS_AT_ONCE = 500
+_SELECT = f"SELECT key, logprobs, {', '.join(_PLAIN)} FROM replies WHERE key IN ({{}}) ORDER BY key, choice"
 _INSERT = (
     f"REPLACE INTO replies (key, choice, logprobs, {', '.join(_PLAIN)}) VALUES (?, ?, ?{', ?' * len(_PLAIN)})"
 )
@@ -41,7 +43,18 @@ class ReplyCache:
 
     def replies(self, key: bytes) -> list[Reply]:
         """Empty if the request has none yet."""
-        return self._new.get(key) or [_reply(*row) for row in self._database.execute(_SELECT, (key,))]
+        if key in self._new or self._database.execute(_select(1), (key,)).fetchall():
+            return self.all_replies([key])[key]
+        return []
+
+    def all_replies(self, keys: Sequence[bytes]) -> dict[bytes, list[Reply]]:
+        """Of the requests that have any."""
+        found: dict[bytes, list[Reply]] = {}
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = keys[start : start + _KEYS_AT_ONCE]
+            for key, logprobs, *plain in self._database.execute(_select(len(some)), some).fetchall():
+                found.setdefault(key, []).append(Reply(*plain, logprobs and orjson.loads(logprobs)))  # type: ignore[call-arg]
+        return found | {key: self._new[key] for key in keys if key in self._new}
 
     def commit(self) -> None:
         if self._new:
@@ -70,5 +83,6 @@ class ReplyCache:
         task.result()
 
 
-def _reply(*row: Any) -> Reply:
-    return Reply(*row[:-1], logprobs=row[-1] and orjson.loads(row[-1]))  # type: ignore[misc]
+@cache
+def _select(keys: int) -> str:
+    return _SELECT.format(", ".join("?" * keys))

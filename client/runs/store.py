@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from ..backends.messages import Reply
 from ..core import Corpus, Prediction
 from ..errors import InputError
 from ..systems.answers import Answer, Exchange
@@ -126,8 +127,11 @@ class Store(ReplyCache):
     def answers(self, cell: Cell) -> Iterator[tuple[int, list[Answer]]]:
         """Of each sentence that has all its replies."""
         query = f"SELECT sentence, segments FROM answers WHERE {_OF_CELL} ORDER BY sentence"
-        for row, segments in self._database.execute(query, (cell.id,)).fetchall():
-            answers = [self._answer(*segment) for segment in orjson.loads(segments)]
+        rows = [(row, orjson.loads(segments)) for row, segments in self._database.execute(query, (cell.id,))]
+        keys = {key for _, segments in rows for segment in segments for key, _ in segment[3]}
+        replies = self.all_replies([bytes.fromhex(key) for key in sorted(keys)])
+        for row, segments in rows:
+            answers = [_answer(replies, *segment) for segment in segments]
             if all(exchange.replies for answer in answers for exchange in answer.exchanges):
                 yield row, answers
 
@@ -142,13 +146,21 @@ class Store(ReplyCache):
         rows = self._database.execute("SELECT model, corpus, record FROM selections ORDER BY rowid")
         return {(model, corpus): orjson.loads(record) for model, corpus, record in rows}
 
-    def _answer(
-        self, start: int, end: int | None, own: Any, asked: Any, candidates: Any, *rest: Any
-    ) -> Answer:
-        keys = ((bytes.fromhex(key), label) for key, label in asked)
-        exchanges = [Exchange(key, label, self.replies(key)) for key, label in keys]
-        predictions = own and [Prediction(*each) for each in own]
-        return Answer(start, end, predictions, exchanges, [Prediction(*each) for each in candidates], *rest)
+
+def _answer(
+    replies: Mapping[bytes, Sequence[Reply]],
+    start: int,
+    end: int | None,
+    own: Any,
+    asked: Any,
+    candidates: Any,
+    *rest: Any,
+) -> Answer:
+    exchanges = [
+        Exchange(key := bytes.fromhex(digits), label, replies.get(key, ())) for digits, label in asked
+    ]
+    predictions = own and [Prediction(*each) for each in own]
+    return Answer(start, end, predictions, exchanges, [Prediction(*each) for each in candidates], *rest)
 
 
 def _json(record: object) -> str:

@@ -9,8 +9,6 @@ from ...grammars.words import folded
 from ..core import Prediction, Sentence
 from .system import Plan, Segment, System
 
-_folded = lru_cache(1 << 14)(folded)
-
 
 class Copy(System):
     title = "copy examples"
@@ -28,10 +26,10 @@ def copy_from_examples(text: str, examples: Sequence[Sentence], *, nested: bool 
     placer, lowered = Placer(text), folded(text)
     labels: dict[tuple[int, int], str] = {}
     for example in examples:
-        for span in example.spans:
-            if _folded(value := example.value(span)) in lowered:
+        for value, folded_value, label in _values(example):
+            if folded_value in lowered:
                 for offsets in placer.occurrences(value):
-                    labels.setdefault(offsets, span.label)
+                    labels.setdefault(offsets, label)
     kept, taken = [], bytearray(len(text))
     for start, end in sorted(labels, key=lambda offsets: offsets[0] - offsets[1]):
         if nested or not any(taken[start:end]):
@@ -41,3 +39,8 @@ def copy_from_examples(text: str, examples: Sequence[Sentence], *, nested: bool 
         Prediction(labels[start, end], single_spaced(text[start:end]), start, end)
         for start, end in sorted(kept)
     ]
+
+
+@lru_cache(1 << 14)
+def _values(example: Sentence) -> list[tuple[str, str, str]]:
+    return [(value := example.value(span), folded(value), span.label) for span in example.spans]
