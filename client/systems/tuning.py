@@ -87,8 +87,12 @@ def train_into(
 
 
 def share_the_processor() -> None:
-    """Threads that spin as they wait are ruinous beside other processes. Torch reads this on import."""
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    """How long torch's threads spin as they wait, which it reads on import.
+
+    Long is ruinous beside other processes. With none at all, two threads train more slowly than one.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.update(OMP_WAIT_POLICY="PASSIVE", GOMP_SPINCOUNT="10000")
 
 
 def silver_notes(name: str, record: Mapping[str, Any] | None) -> list[str]:
