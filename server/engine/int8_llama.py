@@ -28,13 +28,15 @@ class Int8Llama:
         body = network.model
         self._embed, self._angles = body.embed_tokens, body.rotary_emb
         self._layers = [_Layer(body.layers.pop(0), network.dtype) for _ in range(len(body.layers))]
+        self._turned_heads = network.config.num_attention_heads + network.config.num_key_value_heads
         self._epsilon = body.norm.variance_epsilon
         self._head = _reading(body.norm, network.lm_head.weight, network.lm_head.bias)
 
     def __call__(self, tokens: Tensor, positions: Tensor, attention: PackedAttention) -> Tensor:
         hidden = rotate(self._embed(tokens))
         cos, sin = (each[0].chunk(2, -1)[0] for each in self._angles(hidden, positions[None]))
-        turns = torch.complex(cos, sin)[:, None]
+        # Torch is slow to broadcast rows as short as one head's.
+        turns = torch.complex(cos, sin)[:, None].repeat(1, self._turned_heads, 1)
         for layer in self._layers:
             mixed = layer.attend(self._normalized(hidden), turns, attention)
             if layer is self._layers[-1]:
