@@ -35,33 +35,33 @@ def serve_until_stopped(
             )
 
     with as_our_errors():
-        port = free_port(settings.host, settings.port) if settings.port else 0
+        free_port(settings.host, settings.port)
     with extractor:
         extractor.resident.call(start)
-        asyncio.run(_listen(Service(extractor, settings), settings.host, port, extractor.timeout, on_ready))
+        asyncio.run(_listen(extractor, settings, on_ready))
 
 
-async def _listen(
-    service: Service, host: str, port: int, grace: float, on_ready: Callable[[str], None]
-) -> None:
+async def _listen(extractor: Extractor, settings: ServiceSettings, on_ready: Callable[[str], None]) -> None:
     signals: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
     # aiohttp would log the bytes of a malformed request, which may hold a text or the key.
     silent = logging.Logger(__name__, logging.CRITICAL)
     runner = web.AppRunner(
-        service.application(),
+        Service(extractor, settings).application(),
         access_log=None,
         logger=silent,
         handler_cancellation=True,
-        shutdown_timeout=grace,
+        shutdown_timeout=extractor.timeout,
     )
     await runner.setup()
-    await web.TCPSite(runner, host, port, backlog=_BACKLOG).start()
+    await web.TCPSite(runner, settings.host, settings.port, backlog=_BACKLOG).start()
     on_ready(api_url(*runner.addresses[0][:2]).removesuffix("/v1"))
     await signals.get()
     say("Finishing the requests that are held. Another signal drops them.")
     finishing, again = asyncio.create_task(runner.cleanup()), asyncio.create_task(signals.get())
     await asyncio.wait([finishing, again], return_when=asyncio.FIRST_COMPLETED)
     if not finishing.done():
+        extractor.resident.close(0)  # its callers get 503
+        await finishing
         raise RunInterrupted("Stopped before every request was answered.")
