@@ -39,6 +39,9 @@ def router_command(settings: ServerSettings) -> list[str]:
         "--host": f"[{settings.host}]" if ":" in settings.host else settings.host,
         "--port": settings.port,
         "--policy": "cache_aware",
+        # The share of a prompt that must match. The system turn alone can exceed the default, 0.3, and then
+        # every group of prompts would go to one replica.
+        "--cache-threshold": 0.6,
         # Its metrics would otherwise be open to the network, on a port that two routers cannot share.
         "--prometheus-host": "127.0.0.1",
         "--prometheus-port": free_port("127.0.0.1", None),

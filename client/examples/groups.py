@@ -6,6 +6,7 @@ The groups are clusters of the pool, so a prompt never depends on what other tex
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from itertools import islice
 from math import ceil, sqrt
 
 from ..core import Sentence
@@ -22,14 +23,14 @@ _NEIGHBOURS = 8
 _TERMS_OF_A_GROUP = 300
 # Against 1 for a word, or a pair of them.
 _VALUE_WEIGHT = _LABEL_WEIGHT = 3
-_OWN_SHARE = 0.4
-# An example of a sentence's own, after the first, must add this BM25 score to be worth its tokens.
-_WORTH_ITS_TOKENS = 12
+# The block is further from the sentence than its own examples are, so what it shows counts for less.
+_LEFT_BY_THE_BLOCK = 0.5
+_SHOTS_FOR_EACH_OWN = 5
 
 
 def shared_shots(shots: int) -> int:
-    """How many examples at least, from the first, are the same for a whole group."""
-    return shots - max(1, int(shots * _OWN_SHARE))
+    """How many of the examples are the same for a whole group."""
+    return shots - max(1, shots // _SHOTS_FOR_EACH_OWN)
 
 
 class Groups:
@@ -50,35 +51,26 @@ class Groups:
         weights = dict.fromkeys(words_and_pairs(text), 1.0)
         cover = Cover(self._index, weights | {term: _VALUE_WEIGHT * s for term, s in likely.items()}, own)
         nearness = cover.scores.copy()
-        [(group, _)] = Counter(map(self._group_of, best_rows(nearness, _NEIGHBOURS))).most_common(1)
-        block = {row: terms for row, terms in self._block(group, shots + len(own)) if row not in own}
-        shared = list(block)[: shared_shots(shots)]
-        cover.take(shared, set().union(*(block[row] for row in shared)))
-        chosen: list[int] = []
-        while len(shared) + len(chosen) < shots:
-            row, gain = cover.best()
-            if chosen and gain < _WORTH_ITS_TOKENS:
-                break
-            chosen.append(row)
-            cover.take(row, self._terms(row))
-        # An easy sentence is shown more of the block, which costs nothing.
-        leading = [row for row in block if row not in chosen][: shots - len(chosen)]
-        return [*sorted(chosen, key=lambda row: -nearness[row]), *reversed(leading)]
+        neighbours = best_rows(nearness, _NEIGHBOURS)
+        labels = Counter(term for row in neighbours for term in set(label_terms(self._sentences[row])))
+        cover.want({term: count / _NEIGHBOURS for term, count in labels.items()})
+        [(group, _)] = Counter(map(self._group_of, neighbours)).most_common(1)
+        block = self._block(group, shared_shots(shots) + len(own))
+        shared = [row for row in block if row not in own][: shared_shots(shots)]
+        cover.shown(shared, set().union(*map(block.__getitem__, shared)), _LEFT_BY_THE_BLOCK)
+        chosen = islice(cover.rows(self._terms), shots - len(shared))
+        return [*sorted(chosen, key=lambda row: -nearness[row]), *shared]
 
-    def _covering_block(self, group: int, size: int) -> list[tuple[int, set[str]]]:
-        """The rows, with their terms, that cover what the group's sentences most often hold."""
+    def _covering_block(self, group: int, size: int) -> dict[int, set[str]]:
+        """The rows, with their terms, that cover what the group's sentences hold. The most typical first."""
         members = [row for row, own in self._members.items() if own == group]
         holders = Counter(term for row in members for term in dict.fromkeys(self._terms(row)))
         weights = {
             term: _weight(term) * count / len(members)
             for term, count in holders.most_common(_TERMS_OF_A_GROUP)
         }
-        cover, block = Cover(self._index, weights, []), []
-        for _ in range(size):
-            row, _ = cover.best()
-            cover.take(row, terms := set(self._terms(row)))
-            block.append((row, terms))
-        return block
+        rows = islice(Cover(self._index, weights, []).rows(self._terms), size)
+        return {row: set(self._terms(row)) for row in rows}
 
     def _nearest_group(self, row: int) -> int:
         return self._clusters.nearest([self._features(row)])[0]

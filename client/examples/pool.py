@@ -141,10 +141,7 @@ class Pool:
     def _covering(self, text: str, own: list[int]) -> Iterator[int]:
         """Each example is the nearest once the terms that the earlier ones hold count for less."""
         cover = Cover(self._by_words_and_pairs, dict.fromkeys(words_and_pairs(text), 1.0), own)
-        while True:
-            row, _ = cover.best()
-            yield row
-            cover.take(row, words_and_pairs(self.sentences[row].text))
+        return cover.rows(lambda row: words_and_pairs(self.sentences[row].text))
 
     def _drawn(self, draw: object, own: list[int]) -> Iterator[int]:
         seen = set(own)

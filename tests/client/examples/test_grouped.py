@@ -29,7 +29,7 @@ def test_like_sentences_share_a_block_that_shows_their_labels():
     oslo, rome, abba = (
         pool.examples(text, GROUPED) for text in ("fly to town70", "fly to town90", "play band30")
     )
-    assert oslo[-6:] == rome[-6:]
+    assert oslo[-8:] == rome[-8:]
     assert (set(oslo) <= set(flights), set(abba) <= set(songs)) == (True, True)
     assert (oslo[0], rome[0], abba[0]) == (flights[70], flights[90], songs[30])
 
@@ -62,13 +62,16 @@ def test_the_first_of_each_group_is_answered_before_the_rest_go_all_at_once(eval
 
     async def slowly(body):
         events[block_of(body)].append("asked")
-        await asyncio.sleep(0.2)
+        async with asyncio.timeout(30):
+            while len(events) < 2 or 2 < len(scripted.asked) < 10:
+                await asyncio.sleep(0.01)
         events[block_of(body)].append("answered")
 
     scripted.script = slowly
     assert evaluate(*FLAGS).json["cells"][0]["micro_f1"] == 100
     assert len(events) == len({block_of(body) for body in scripted.asked[:2]}) == 2
-    assert all(own[:4] == ["asked", "answered", "asked", "asked"] for own in events.values())
+    assert all(own[:2] == ["asked", "answered"] for own in events.values())
+    assert scripted.most_in_flight >= 7
 
 
 def test_prompts_depend_on_the_seed_and_not_on_the_limit(evaluate, scripted):
