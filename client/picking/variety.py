@@ -9,7 +9,7 @@ from itertools import chain, pairwise
 
 from ...grammars.words import folded_words
 
-# These were set on dev splits. A term keeps this share of its worth each time that a chosen text holds it.
+# These are not tuned. A term keeps this share of its worth each time that a chosen text holds it.
 _DECAY = 0.5
 _LENGTH_POWER = 0.5
 _VARIETY_POWER = 0.5
