@@ -23,7 +23,7 @@ step_parts() {
   ask "${slice[@]}" --formats value-first --decoding grounded --retrieval bm25,cover --recipe results/counts-guide.toml
 }
 step_formats() {
-  local ask=(client evaluate --config results/int8.toml --split dev --limit "${SENTENCES:-64}" --baselines copy --out "$run")
+  local ask=(client evaluate --config results/int8.toml --split dev --limit 50 --baselines copy --out "$run")
   "${ask[@]}" --data snips conll2003 --formats json,kv,xml,value-first,inline,bio,prose,json-records --decoding free,grounded
   "${ask[@]}" --data snips --shots 10,3 --template default --template results/wordings/terse.txt \
     --template results/wordings/guidelines.txt

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from axis_tables import effects, every_format
 from format_tables import atis_dev, formats, grammars, protocol, readings
 from preset_tables import elsewhere, parts, preset, savings
 from selection_tables import race, shares, strategies
@@ -14,6 +15,7 @@ TABLES = {
     for table in (
         *(preset, elsewhere, parts, savings),
         *(readings, protocol, atis_dev, formats, grammars),
+        *(every_format, effects),
         *(strategies, shares, race),
         tuned,
     )
