@@ -16,7 +16,7 @@ _SAMPLE_STEP = 100
 
 
 class CrfTagger(Tagger):
-    guide_threshold = 0.1
+    guide_threshold = 0.3
 
     @classmethod
     def sentences_within(cls, seconds: float, sentences: Sequence[Sentence]) -> int | None:

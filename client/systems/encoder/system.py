@@ -28,7 +28,7 @@ from .training import VERSION, EncoderJob
 class EncoderTagger(Tagger):
     takes_argument = True
     block = 256
-    guide_threshold = 0.1
+    guide_threshold = 0.3
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
