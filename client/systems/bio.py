@@ -18,8 +18,6 @@ from .marginals import Chances, Scores, span_chances
 
 Offsets = list[tuple[int, int]]
 
-# Set on dev splits. F1 is highest when a span is kept at a little under half of that F1.
-_LIKELY_ENOUGH = 0.3
 _CHARACTERS_AT_ONCE = 20_000
 
 
@@ -52,12 +50,12 @@ def spans_of(tags: Sequence[int], labels: Sequence[str]) -> list[CandidateSpan]:
     ]
 
 
-def _best_path(chances: Chances, length: int) -> list[CandidateSpan]:
+def _best_path(chances: Chances, length: int, least: float) -> list[CandidateSpan]:
     """The spans that are likely enough and overlap no likelier one, and the words between them."""
     path = []
     free = set(range(length))
     for span in sorted(chances, key=chances.__getitem__, reverse=True):
-        if span.label and chances[span] >= _LIKELY_ENOUGH and free.issuperset(range(span.start, span.end)):
+        if span.label and chances[span] >= least and free.issuperset(range(span.start, span.end)):
             path.append(span)
             free.difference_update(range(span.start, span.end))
     return sorted([*path, *(CandidateSpan(word, word + 1, None) for word in free)])
@@ -65,6 +63,9 @@ def _best_path(chances: Chances, length: int) -> list[CandidateSpan]:
 
 class BioModel(ABC):
     """A trained model that scores every tag of every word."""
+
+    likely_enough = 0.3
+    """To be predicted. With calibrated chances, F1 is highest at a little under half of that F1."""
 
     def __init__(self, labels: Sequence[str], transitions: Scores | None = None) -> None:
         self.labels = list(labels)
@@ -87,9 +88,11 @@ class BioModel(ABC):
             offsets = list(map(word_offsets, batch))
             lengths = list(map(len, offsets))
             scores = self.scores(batch, offsets) if any(lengths) else np.empty((0, len(self.transitions)))
-            found = span_chances(scores, lengths, self.transitions, self.labels, min(least, _LIKELY_ENOUGH))
+            found = span_chances(
+                scores, lengths, self.transitions, self.labels, min(least, self.likely_enough)
+            )
             for text, length, chances in zip(batch, lengths, found, strict=True):
-                best = _best_path(chances, length)
+                best = _best_path(chances, length, self.likely_enough)
                 likely = {span: chance for span, chance in chances.items() if chance >= least}
                 yield Lattice(text, likely | {span: chances.get(span, 0) for span in best}, best)
 

@@ -16,6 +16,8 @@ def spaced_words(text: str, offsets: Offsets) -> list[str]:
 
 
 class Encoder(BioModel):
+    likely_enough = 0.5  # Set on dev splits: a fine-tuned network is surer than it should be.
+
     def __init__(self, model: str, tags: Sequence[str], names: Mapping[str, str], *, ours: bool) -> None:
         """A label that `names` lacks counts as outside. `ours` says that slotbench trained it."""
         super().__init__(sorted(set(names.values())))
