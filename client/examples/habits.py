@@ -1,11 +1,10 @@
-"""How the labelled sentences were annotated: how many spans, whether they nest, and repeated values."""
+"""How the labelled sentences were annotated: whether spans nest, and whether a repeated value is marked."""
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from ...grammars.placing import Placer
-from ...grammars.words import folded_words
 from ..core import Sentence
 
 
@@ -14,15 +13,6 @@ def nesting_of(sentence: Sentence) -> int:
     if not any(right.start < left.end for left, right in pairwise(sentence.spans)):
         return 0
     return max(Counter(span.start for span in sentence.spans).values())
-
-
-def most_spans(sentences: Iterable[Sentence]) -> list[int]:
-    """For each number of words from 0 on, the most spans in a sentence of at most that many."""
-    most: Counter[int] = Counter()
-    for sentence in sentences:
-        words = len(folded_words(sentence.text))
-        most[words] = max(most[words], len(sentence.spans))
-    return list(accumulate((most[words] for words in range(max(most, default=0) + 1)), max))
 
 
 def repeated_labels(sentences: Iterable[Sentence]) -> frozenset[str]:

@@ -11,14 +11,13 @@ from ..core import Sentence
 from ..digest import digest
 from .covering import Cover
 from .groups import Groups
-from .habits import most_spans, nesting_of, repeated_labels
+from .habits import nesting_of, repeated_labels
 from .index import EXCLUDED, Index, best_rows
 from .sampling import per_label_sample, sized_sample
 from .sharing import shared_order
 from .terms import words, words_and_pairs
 
 _RETRIEVALS_KEPT = 4096
-_ENOUGH_TO_BOUND = 100
 
 
 class Pool:
@@ -88,11 +87,6 @@ class Pool:
             return 0
         return max(self._nestings - Counter(map(nesting_of, self.own(text))), default=0)
 
-    def most_spans(self, words: int) -> int:
-        """In a sentence of this many words. One a word, if the pool is too small or too short to tell."""
-        known = len(self.sentences) >= _ENOUGH_TO_BOUND and words < len(self._most_spans)
-        return self._most_spans[words] if known else words
-
     @cached_property
     def repeated_labels(self) -> frozenset[str]:
         return repeated_labels(self.sentences)
@@ -116,10 +110,6 @@ class Pool:
                 draw = [recipe.retrieval_seed, text if recipe.retrieval == "random" else None]
                 rows = list(islice(self._drawn(draw, own), shots))
         return [self.sentences[row] for row in rows]
-
-    @cached_property
-    def _most_spans(self) -> list[int]:
-        return most_spans(self.sentences)
 
     @cached_property
     def _nestings(self) -> Counter[int]:

@@ -45,7 +45,7 @@ class Prompted(System):
             self.block = _GROUPED_BLOCK
         elif recipe.shot_order == "shared":
             self.block = _SHARING_BLOCK
-        self._bound = ReplyBound(self.format, self.labels, self._pool.limited(recipe))
+        self._bound = ReplyBound(self.format, self.labels, self._pool.limited(recipe).sentences)
         # By allowed labels, which are fewer for a sentence that alone holds one.
         self._prompter = cache(partial(Prompter, recipe, self.format, task=setup.task))
         self._corpus_constraint = cache(self._syntax_constraint)
