@@ -13,7 +13,6 @@ from yarl import URL
 
 from ..errors import RunInterrupted
 from .completions import Completion, read_completion
-from .direct import CONNECTING_SECONDS, IDLE_SECONDS, DirectPoster, Response
 from .endpoint import Endpoint
 from .failures import failure, message_in
 from .messages import TransientError
@@ -30,10 +29,10 @@ class Connection:
             ssl=ssl.create_default_context() if endpoint.base.scheme == "https" else True,
         )
         self._session = aiohttp.ClientSession(
-            # The sender limits what is in flight.
-            connector=connector(limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=self._socket),
+            # The sender limits what is in flight. SGLang closes a connection that is idle for 5 s.
+            connector=connector(limit=0, keepalive_timeout=3, socket_factory=self._socket),
             # A request may rightly queue for half an hour: the watchdog tells that from a stall.
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECTING_SECONDS),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
         )
         self._side_session = aiohttp.ClientSession(
             connector=connector(), timeout=aiohttp.ClientTimeout(total=30)
@@ -46,12 +45,8 @@ class Connection:
             "proxy": endpoint.proxy,
             "allow_redirects": False,
         }
-        self._direct = DirectPoster(self._completions, headers, self._count_socket)
-        is_direct = endpoint.base.scheme == "http" and not endpoint.proxy
-        self._post = self._direct.post if is_direct else self._post_in_session
 
     async def aclose(self) -> None:
-        self._direct.close()
         await self._session.close()
         await self._side_session.close()
 
@@ -59,13 +54,14 @@ class Connection:
         """Raises what `failure` makes of any other response."""
         began = time.monotonic()
         try:
-            status, content, retry_after = await self._post(body)
+            async with self._session.post(self._completions, data=body, **self._options) as response:
+                content = await response.read()
         except (aiohttp.ClientError, OSError) as error:
             raise self._unreached(error) from None
-        if status == 200:
+        if response.status == 200:
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 return read_completion(content, time.monotonic() - began)
-        raise failure(self.endpoint, status, content, retry_after)
+        raise failure(self.endpoint, response.status, content, response.headers.get("Retry-After"))
 
     async def request(self, method: str, url: URL) -> tuple[int, bytes]:
         """The status and the body. Raises TransientError if nothing answers."""
@@ -91,16 +87,9 @@ class Connection:
             return (await self.request("POST", self.endpoint.beside_api(route)))[0] == 200
         return False
 
-    async def _post_in_session(self, body: bytes) -> Response:
-        async with self._session.post(self._completions, data=body, **self._options) as response:
-            return Response(response.status, await response.read(), response.headers.get("Retry-After"))
-
-    def _count_socket(self) -> None:
-        self.sockets += 1
-
     def _unreached(self, error: Exception) -> TransientError:
         return TransientError(self.endpoint.redact(str(error) or type(error).__name__))
 
     def _socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
-        self._count_socket()
+        self.sockets += 1
         return socket.socket(*address[:3])
