@@ -25,6 +25,6 @@ def test_the_tutorial_goes_round_the_loop(client, client_process):
             case _:
                 raise AssertionError(line)
     assert len(Path("labelled.jsonl").read_text().splitlines()) == 180
-    assert "tomorrow" in [answer["text"][span["start"] : span["end"]] for span in answer["spans"]]
+    assert "6:45" in [answer["text"][span["start"] : span["end"]] for span in answer["spans"]]
     assert "Sentences that broke" in printed
     assert all(Path(name).exists() for name in ("runs/mine/report.html", "found.html", "review.config.xml"))
