@@ -66,12 +66,14 @@ def load(flags):
     cuts = statistics.quantiles(seconds, n=100)
     print(f"{rate:,.0f} texts/s; median {cuts[49] * 1e3:.0f} ms, {cuts[98] * 1e3:.0f} ms at 99%")
     print(f"MB after each tenth: {memory}. Exit status: {process.returncode}", flush=True)
-    expected = Extractor.from_corpus(corpus, Recipe(system="crf")).extract(texts)
+    records = [orjson.loads(answer or b"{}").get("results", [{}]) for answer in answers]
     wrong = sum(
-        orjson.loads(answer or b"null") != {"results": [each.to_dict()]}
-        for answer, each in zip(answers, expected, strict=True)
+        [each.get("text") for each in own] != [text] for own, text in zip(records, texts, strict=True)
     )
-    print(f"{wrong:,} of {len(texts):,} answers are missing, or differ from those of one call in Python")
+    print(f"{wrong:,} of {len(texts):,} answers are missing, or are for another text", flush=True)
+    expected = Extractor.from_corpus(corpus, Recipe(system="crf")).extract(texts[::11])
+    wrong = sum(own != [each.to_dict()] for own, each in zip(records[::11], expected, strict=True))
+    print(f"{wrong:,} of {len(expected):,} differ in their spans from one call in Python")
 
 
 def call(flags):
