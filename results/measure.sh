@@ -66,7 +66,7 @@ step_taggers() {
 step_spacy() {
   mkdir -p runs/spacy
   for split in train dev test; do client data snips --split $split --jsonl > runs/spacy/$split.jsonl; done
-  "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py train runs/spacy
+  "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py train runs/spacy --training.max_steps 1800
   "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py label runs/spacy
   score --data snips --predictions spacy=runs/spacy/predictions.jsonl
 }
@@ -76,7 +76,7 @@ step_guide() {
 }
 step_curve() {
   score --config results/int8.toml --data snips --limit 100 --formats value-first --decoding grounded \
-    --systems copy,crf,encoder --train-size 20,100,500,all --repeats 2
+    --systems copy,crf,encoder --train-size 20,100,500,all
 }
 step_distilling() {
   tune teacher google-t5/t5-small mit-restaurant 10
@@ -86,7 +86,8 @@ step_distilling() {
   client extract runs/unlabelled.txt --model runs/teacher --out runs/silver.jsonl
   tune student encoder mit-restaurant 10 --silver runs/silver.jsonl
   tune alone encoder mit-restaurant 10
-  score --data mit-restaurant --model runs/teacher --decoding grounded --systems encoder:runs/student,encoder:runs/alone
+  score --data mit-restaurant --limit 500 --model runs/teacher --decoding grounded \
+    --systems encoder:runs/student,encoder:runs/alone
 }
 
 [ $# -gt 0 ] || set -- preset parts formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
