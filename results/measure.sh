@@ -22,8 +22,15 @@ step_parts() {
   ask "${slice[@]}" --formats kv --shot-order shared
   ask "${slice[@]}" --formats value-first --decoding grounded --retrieval bm25,cover --recipe results/counts-guide.toml
 }
+step_grouped() {
+  local ask=(score --config results/int8.toml --data atis snips conll2003 --limit 700 --formats kv --max-tokens auto)
+  "${ask[@]}" --retrieval grouped
+  "${ask[@]}" --shots 3
+  "${ask[@]}" --retrieval fixed
+  "${ask[@]}"
+}
 step_formats() {
-  local ask=(client evaluate --config results/int8.toml --split dev --limit 50 --baselines copy --out "$run")
+  local ask=(client evaluate --config results/int8.toml --split dev --limit 100 --baselines copy --out "$run")
   "${ask[@]}" --data snips conll2003 --formats json,kv,xml,value-first,inline,bio,prose,json-records --decoding free,grounded
   "${ask[@]}" --data snips --shots 10,3 --template default --template results/wordings/terse.txt \
     --template results/wordings/guidelines.txt
@@ -90,14 +97,13 @@ step_distilling() {
     --systems encoder:runs/student,encoder:runs/alone
 }
 
-[ $# -gt 0 ] || set -- preset parts formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
+[ $# -gt 0 ] || set -- preset parts grouped formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
   taggers spacy guide curve distilling
 for step; do
   case $step in
     preset | parts) run=runs/preset ;;
-    formats) run=runs/formats ;;
     taggers | spacy) run=runs/taggers ;;
-    guide | curve | distilling) run=runs/$step ;;
+    grouped | formats | guide | curve | distilling) run=runs/$step ;;
     t5-*) run=runs/t5 ;;
     *) run=runs/paper ;;
   esac
