@@ -29,6 +29,13 @@ step_grouped() {
   "${ask[@]}" --retrieval fixed
   "${ask[@]}"
 }
+# EARLIER is the `client` of release 64a5e6c. Each command is timed whole, with the loading of its model.
+step_fast() {
+  time score --config results/int8.toml --data snips --preset fast
+  time "${EARLIER:?}" evaluate --model HuggingFaceTB/SmolLM2-135M-Instruct --data snips --formats kv --out runs/earlier
+  python results/counts.py runs/earlier
+  time score --config results/int8.toml --data snips --formats kv
+}
 step_formats() {
   local ask=(client evaluate --config results/int8.toml --split dev --limit 100 --baselines copy --out "$run")
   "${ask[@]}" --data snips conll2003 --formats json,kv,xml,value-first,inline,bio,prose,json-records --decoding free,grounded
@@ -97,13 +104,13 @@ step_distilling() {
     --systems encoder:runs/student,encoder:runs/alone
 }
 
-[ $# -gt 0 ] || set -- preset parts grouped formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
+[ $# -gt 0 ] || set -- preset parts grouped fast formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
   taggers spacy guide curve distilling
 for step; do
   case $step in
     preset | parts) run=runs/preset ;;
     taggers | spacy) run=runs/taggers ;;
-    grouped | formats | guide | curve | distilling) run=runs/$step ;;
+    grouped | fast | formats | guide | curve | distilling) run=runs/$step ;;
     t5-*) run=runs/t5 ;;
     *) run=runs/paper ;;
   esac
