@@ -1,4 +1,4 @@
-"""Evaluate ways of asking a model for entities or slots, choose the best, and label text with it."""
+"""Evaluate extractors of entities or slots, choose the best, and label text with it."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -25,9 +25,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
 
     outcome = _on_a_thread(lambda: asyncio.run(main()), Event())
     try:
-        # Polars makes waits restart after a signal, so one without a time-out would never see Ctrl-C.
-        while not outcome.done():
-            wait([outcome], timeout=0.1)
+        wait_interruptibly(outcome)
     except KeyboardInterrupt:
         # Lets the work commit its replies and stop its server.
         with suppress(RuntimeError):  # it has just ended
@@ -35,6 +33,12 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         wait([outcome], timeout=_SECONDS_TO_STOP)
         raise
     return outcome.result()
+
+
+def wait_interruptibly(outcome: Future[Any]) -> None:
+    """Polars makes waits restart after a signal, so one without a time-out would never see Ctrl-C."""
+    while not outcome.done():
+        wait([outcome], timeout=0.1)
 
 
 async def in_background(call: Callable[[], T]) -> T:

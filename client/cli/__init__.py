@@ -43,7 +43,7 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="slotbench", prog_name="slotbench")
 def main() -> None:
-    """Find the best way to ask a language model for entities or slots.
+    """Find the best extractor of entities or slots, language model or not, and label text with it.
 
     Exit status: 0 complete; 1 incomplete, and the same command resumes it; 2 bad usage or input;
     3 worse than --against.

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .extractor_flags import extractor_flags, extractor_from, file_flags, file_settings
+from .extractor_flags import extractor_flags, extractor_from, file_flags, files_from
 from .flags import FILE, Plain
 
 
@@ -22,10 +22,10 @@ def extract(source: Path | None, **flags: Any) -> None:
     from ..progress import say
     from ..workflows.extract import extract_file
 
-    settings, extractor = file_settings(flags), extractor_from(flags)
+    files, extractor = files_from(source or Path("-"), flags), extractor_from(flags)
     if flags["export"]:
         extractor.save(flags["export"])
         say(f"Exported: {flags['export']}")
         if source is None:
             return
-    extract_file(extractor, source or Path("-"), **settings)
+    extract_file(extractor, files)

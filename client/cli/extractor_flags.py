@@ -13,6 +13,7 @@ from .read_options import TABLE_FLAGS
 
 if TYPE_CHECKING:
     from ..extraction.extractor import Extractor
+    from ..extraction.files import Files
 
 extractor_flags = adding(
     [
@@ -72,8 +73,9 @@ file_flags = adding(
 )
 
 
-def file_settings(flags: dict[str, Any]) -> dict[str, Any]:
-    """The workflows' arguments for what `file_flags` says."""
+def files_from(source: Path, flags: dict[str, Any]) -> "Files":
+    from ..extraction.files import Files
+
     suffix = flags["out"].suffix.lower() if flags["out"] else ""
     output = flags["output"] or next((name for name, known in OUTPUTS.items() if suffix in known), None)
     if not output:
@@ -81,15 +83,16 @@ def file_settings(flags: dict[str, Any]) -> dict[str, Any]:
     if flags["no_cache"] and flags["cache"]:
         raise click.UsageError("--cache cannot go with --no-cache")
     cache = flags["cache"] or Path(flags["run"] or "runs", "extract")
-    return {
-        "layout": flags["layout"],
-        "reading": ReadOptions(
+    return Files(
+        source=source,
+        layout=flags["layout"],
+        reading=ReadOptions(
             **{name: flags[name] for name in ("encoding", "separator", "sheet", "text_column")}
         ),
-        "out": flags["out"],
-        "output": output,
-        "cache_folder": None if flags["no_cache"] else cache,
-    }
+        out=flags["out"],
+        output=output,
+        cache_folder=None if flags["no_cache"] else cache,
+    )
 
 
 def extractor_from(flags: dict[str, Any]) -> "Extractor":

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .extractor_flags import extractor_flags, extractor_from, file_flags, file_settings
+from .extractor_flags import extractor_flags, extractor_from, file_flags, files_from
 from .flags import FILE, Plain
 
 
@@ -28,7 +28,7 @@ def pick(source: Path, count: int, random: int, no_prelabels: bool, seed: int, *
     from ..config.labels import read_labels
     from ..workflows.pick import pick_file
 
-    settings, extractor = file_settings(flags), None
+    files, extractor = files_from(source, flags), None
     named = any(flags[name] for name in ("run", "cell", "recipe", "system", "model", "url"))
     if named or flags["data"]:
         extractor = extractor_from(flags if named else flags | {"system": "crf"})
@@ -38,12 +38,5 @@ def pick(source: Path, count: int, random: int, no_prelabels: bool, seed: int, *
     labels = extractor.labels if extractor else list(read_labels(flags["labels"]) if flags["labels"] else ())
     with extractor or nullcontext():
         pick_file(
-            extractor,
-            source,
-            count=count,
-            random=random,
-            prelabel=not no_prelabels,
-            seed=seed,
-            labels=labels,
-            **settings,
+            extractor, files, count=count, random=random, prelabel=not no_prelabels, seed=seed, labels=labels
         )

@@ -9,6 +9,7 @@ import click
 
 from ..core import Task
 from ..corpora.options import LAYOUTS, Offsets, ReadOptions, Splitter
+from .flags import adding
 
 
 def _names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...]:
@@ -57,9 +58,7 @@ def read_options(command: Callable[..., Any]) -> Callable[..., Any]:
         reading = ReadOptions(**{name: flags.pop(name) for name in names})
         return command(*arguments, reading=reading, **flags)
 
-    for flag in reversed(_FLAGS):
-        with_reading = flag(with_reading)
-    return with_reading
+    return adding(_FLAGS)(with_reading)
 
 
 def overridden(from_file: ReadOptions, from_flags: ReadOptions) -> ReadOptions:

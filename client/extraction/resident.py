@@ -5,11 +5,12 @@ import atexit
 import os
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from threading import Lock, Thread
 from typing import Any, Generic, Protocol, TypeVar
 
+from ..blocking import wait_interruptibly
 from ..errors import RunInterrupted
 
 SECONDS_TO_ABORT = 1.0
@@ -37,9 +38,7 @@ class Resident(Generic[S]):
     def call(self, work: Work[S, T]) -> T:
         outcome = self._submit(work)
         try:
-            # Polars makes waits restart after a signal, so one without a time-out would never see Ctrl-C.
-            while not outcome.done():
-                wait([outcome], timeout=0.1)
+            wait_interruptibly(outcome)
         finally:
             outcome.cancel()
         if outcome.cancelled():

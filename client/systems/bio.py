@@ -80,9 +80,6 @@ class BioModel(ABC):
         """A span's confidence is the probability of exactly that span with that label."""
         return [each.predictions(each.best) for each in self.lattices(texts, 1)]
 
-    def lattice(self, text: str, least: float) -> Lattice:
-        return next(self.lattices([text], least))
-
     def lattices(self, texts: Sequence[str], least: float) -> Iterator[Lattice]:
         for batch in _batches(texts):
             offsets = list(map(word_offsets, batch))

@@ -15,8 +15,6 @@ from .system import Plan, Segment, System
 class TaggerModel(Protocol):
     def tag(self, texts: Sequence[str]) -> Sequence[Sequence[Prediction]]: ...
 
-    def lattice(self, text: str, least: float) -> Lattice: ...
-
     def lattices(self, texts: Sequence[str], least: float) -> Iterator[Lattice]: ...
 
 
@@ -50,7 +48,7 @@ class Tagger(System):
         return map(Plan, self.model.tag([segment.text for segment in segments]))
 
     def lattice(self, text: str, least: float) -> Lattice:
-        return self.model.lattice(text, least)
+        return next(self.lattices([text], least))
 
     def lattices(self, texts: Sequence[str], least: float) -> Iterator[Lattice]:
         return self.model.lattices(texts, least)

@@ -2,30 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 from ..blocking import run_blocking
-from ..corpora import ReadOptions
-from ..digest import short_id
 from ..errors import InputError, RunInterrupted
 from ..extraction.extractor import Extractor
-from ..extraction.inputs import read_documents
+from ..extraction.files import Files
 from ..extraction.live import AllRefused
 from ..extraction.result import Extraction
-from ..extraction.writing import writing
 from ..progress import say
 
 
-def extract_file(
-    extractor: Extractor,
-    source: Path,
-    *,
-    layout: str | None,
-    reading: ReadOptions,
-    out: Path | None,
-    output: str,
-    cache_folder: Path | None,
-) -> None:
+def extract_file(extractor: Extractor, files: Files) -> None:
     def add(found: Extraction) -> None:
         write(found)
         counts.update(texts=1, spans=len(found.spans), unplaced=len(found.unplaced))
@@ -35,16 +22,14 @@ def extract_file(
     counts: Counter[str] = Counter()
     texts = problem = None
     # A file is read twice, so that a fault in it is found before any request is paid for. A pipe cannot be.
-    if str(source) != "-" and not (source.is_fifo() or source.is_char_device()):
-        blank = Counter(not each.text.strip() for each in read_documents(source, layout, reading, notes))
+    if not files.is_pipe:
+        blank = Counter(not each.text.strip() for each in files.documents(notes))
         texts = blank.total()
         if not blank[False]:
-            raise InputError(f"{source}: there is no text in it.")
-    cache = cache_for(source, cache_folder)
-    with writing(source, out, output, extractor.labels) as write, extractor:
-        documents = read_documents(source, layout, reading, notes)
+            raise InputError(f"{files.source}: there is no text in it.")
+    with files.writing(extractor.labels) as write, extractor:
         try:
-            run_blocking(extractor.stream(documents, add, cache=cache, total=texts))
+            run_blocking(extractor.stream(files.documents(notes), add, cache=files.cache, total=texts))
         except AllRefused as error:
             problem = str(error)
     say("\n".join([*notes, *_summary(counts)]))
@@ -53,10 +38,6 @@ def extract_file(
             problem
             or f"{counts['transient']:,} texts failed. The same command resumes, and tries them again."
         )
-
-
-def cache_for(source: Path, folder: Path | None) -> Path | None:
-    return folder and folder / f"{short_id(str(source.resolve()))}.sqlite"
 
 
 def _summary(counts: Counter[str]) -> Iterator[str]:

@@ -6,20 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..blocking import in_background
-from ..corpora import ReadOptions
 from ..corpora.frames import Frame
 from ..errors import InputError, RunInterrupted
 from ..extraction.documents import Document, Texts, documents_in
 from ..extraction.extractor import Extractor
-from ..extraction.inputs import read_documents
+from ..extraction.files import Files
 from ..extraction.live import Live
 from ..extraction.result import Extraction, set_aside
-from ..extraction.writing import writing
 from ..picking.doubt import reply_doubt, tagger_doubts
 from ..picking.pool import shuffled_sample
 from ..picking.variety import most_useful
 from ..progress import say
-from .extract import cache_for
 
 MOST_WEIGHED = 20_000
 # A model's doubt costs a request, so it is asked of this many varied texts for each that is wanted.
@@ -63,23 +60,18 @@ def pick(
 
 def pick_file(
     extractor: Extractor | None,
-    source: Path,
+    files: Files,
     *,
     count: int,
     random: int,
     prelabel: bool,
     seed: int,
     labels: Sequence[str],
-    layout: str | None,
-    reading: ReadOptions,
-    out: Path | None,
-    output: str,
-    cache_folder: Path | None,
 ) -> None:
     notes: list[str] = []
-    with writing(source, out, output, labels) as write:
-        texts, cache = read_documents(source, layout, reading, notes), cache_for(source, cache_folder)
-        picked = pick(texts, count, extractor, random=random, prelabel=prelabel, seed=seed, cache=cache)
+    with files.writing(labels) as write:
+        texts = files.documents(notes)
+        picked = pick(texts, count, extractor, random=random, prelabel=prelabel, seed=seed, cache=files.cache)
         for each in picked:
             write(each)
     ways = Counter(each.fields["picked"] for each in picked)

@@ -71,7 +71,7 @@ def test_training_repeats_exactly_and_a_text_is_tagged_alike_in_any_company(crf,
     texts = [each.text for each in demo.splits["dev"]]
     assert training.train(demo.splits["train"]).to_bytes() == crf.to_bytes()
     assert crf.tag(texts) == [crf.tag([text])[0] for text in texts]
-    lattices = [[crf.lattice(text, least) for text in texts] for least in (0.01, 0.3)]
+    lattices = [list(crf.lattices(texts, least)) for least in (0.01, 0.3)]
     assert sum(each.is_open for each in lattices[0]) > sum(each.is_open for each in lattices[1])
     assert [each.predictions(each.best) for each in lattices[0]] == crf.tag(texts)
 
