@@ -1,4 +1,4 @@
-"""What release 0.1.0 sent, scored and offered still holds. stored/ has the record of it: see its README."""
+"""What each release sent, scored and offered still holds. stored/ has the record of it: see its README."""
 
 import hashlib
 import json
@@ -51,7 +51,9 @@ def key_paths(value, path=""):
     return set()
 
 
-@pytest.mark.parametrize("then", stored("requests-1.json"), ids=lambda then: " ".join(then["flags"]))
+@pytest.mark.parametrize(
+    "then", stored("requests-1.json") + stored("requests-2.json"), ids=lambda then: " ".join(then["flags"])
+)
 def test_a_recipe_sends_the_same_bytes_and_scores_the_same(evaluate, scripted, then):
     scripted.owner, scripted.script = then["owner"], flawed(scripted)
     report = evaluate(*then["flags"], "--baselines", "copy").json
@@ -114,10 +116,14 @@ def test_every_name_argument_and_flag_is_still_offered(page, entries):
     # Left out, these now suit the kind of model. For T5 and BART, all that there was, they are as before.
     by_model = {"Tuning.batch_size = 8", "Tuning.learning_rate = 0.0003"}
     assert set(stored("interface-1.json")[page]) - now <= by_model
+    assert set(stored("interface-2.json")[page]) - now == set()
 
 
-def test_every_json_key_is_still_printed(client, scripted):
+@pytest.mark.parametrize(
+    ("record", "text"), [("interface-1.json", "Call Bo"), ("interface-2.json", "Wake me at 6:45")]
+)
+def test_every_json_key_is_still_printed(client, scripted, record, text):
     Path("gold.jsonl").write_text(client("data", "demo", "--split", "dev", "--jsonl").stdout)
-    for command, keys in stored("interface-1.json")["json"].items():
-        printed = json.loads(client(*command.replace("URL", scripted.url).split(), stdin="Call Bo").stdout)
+    for command, keys in stored(record)["json"].items():
+        printed = json.loads(client(*command.replace("URL", scripted.url).split(), stdin=text).stdout)
         assert set(keys) - key_paths(printed) == set(), command

@@ -22,8 +22,10 @@ def scores(report):
     return {cell["id"]: (cell["recipe"], cell["sentences"], round(cell["micro_f1"], 6)) for cell in cells}
 
 
-def test_a_run_folder_gives_the_scores_and_the_choice_that_it_gave(client, run):
-    then, now = json.loads((STORED / "run-1.json").read_text()), client("report", run, "--json").json
+@pytest.mark.parametrize("name", ["run-1", "run-2"])
+def test_a_run_folder_gives_the_scores_and_the_choice_that_it_gave(client, name):
+    run = shutil.copytree(STORED / name, "old")
+    then, now = json.loads((STORED / f"{name}.json").read_text()), client("report", run, "--json").json
     assert now["complete"]
     assert {id: list(each) for id, each in scores(now).items()} == then["scores"]
     assert [each["cell"] for each in now["selected"]] == then["selected"]
@@ -46,3 +48,13 @@ def test_a_tuned_model_is_asked_as_it_was_taught(client, tiny_t5):
     [cell] = client("evaluate", "--model", "tuned", "--limit", 1, "--max-tokens", 2, "--json").json["cells"]
     assert (cell["format"], cell["sentences"], cell["complete"]) == ("template", 1, True)
     assert "|per-label:2|" in cell["signature"]
+
+
+@pytest.mark.parametrize(("flags", "then"), json.loads((STORED / "labelled-2.json").read_text()).items())
+def test_a_stored_tagger_labels_as_it_did_without_training(client, monkeypatch, flags, then):
+    monkeypatch.delattr("slotbench.client.systems.crf.system.train")
+    monkeypatch.delattr("slotbench.client.systems.encoder.training.EncoderJob.run")
+    flag, name = flags.split()
+    printed = client("extract", flag, STORED / name, stdin="\n".join(each["text"] for each in then)).stdout
+    spans = [span for line in printed.splitlines() for span in json.loads(line)["spans"]]
+    assert spans == [pytest.approx(span, abs=0.05) for each in then for span in each["spans"]] != []
