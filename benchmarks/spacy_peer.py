@@ -18,7 +18,7 @@ def records(path):
     return list(map(json.loads, path.read_text().splitlines()))
 
 
-def train(folder, overrides):
+def train(folder):
     blank = spacy.blank("en")
     for split in ("train", "dev"):
         docs = DocBin()
@@ -30,34 +30,11 @@ def train(folder, overrides):
             )
             docs.add(doc)
         docs.to_disk(folder / f"{split}.spacy")
-    for words in (
-        [
-            "init",
-            "config",
-            "config.cfg",
-            "--force",
-            "--lang",
-            "en",
-            "--pipeline",
-            "ner",
-            "--optimize",
-            "efficiency",
-        ],
-        [
-            *[
-                "train",
-                "config.cfg",
-                "--output",
-                ".",
-                "--paths.train",
-                "train.spacy",
-                "--paths.dev",
-                "dev.spacy",
-            ],
-            *overrides,
-        ],
+    for command in (
+        "init config config.cfg --force --lang en --pipeline ner --optimize efficiency",
+        "train config.cfg --output . --paths.train train.spacy --paths.dev dev.spacy",
     ):
-        subprocess.run([sys.executable, "-m", "spacy", *words], cwd=folder, check=True)
+        subprocess.run([sys.executable, "-m", "spacy", *command.split()], cwd=folder, check=True)
 
 
 def label(folder):
@@ -78,8 +55,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=["train", "label"])
     parser.add_argument("folder", type=Path)
-    arguments, overrides = parser.parse_known_args()
-    if arguments.step == "train":
-        train(arguments.folder, overrides)
-    else:
-        label(arguments.folder)
+    arguments = parser.parse_args()
+    {"train": train, "label": label}[arguments.step](arguments.folder)

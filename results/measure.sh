@@ -24,7 +24,7 @@ step_parts() {
 }
 step_grouped() {
   local ask=(score --config results/int8.toml --data atis snips conll2003 --limit 700 --formats kv --max-tokens auto)
-  "${ask[@]}" --retrieval grouped
+  "${ask[@]}" --retrieval grouped --shots 10,16
   "${ask[@]}" --shots 3
   "${ask[@]}" --retrieval fixed
   "${ask[@]}"
@@ -35,6 +35,7 @@ step_fast() {
   time "${EARLIER:?}" evaluate --model HuggingFaceTB/SmolLM2-135M-Instruct --data snips --formats kv --out runs/earlier
   python results/counts.py runs/earlier
   time score --config results/int8.toml --data snips --formats kv
+  time score --config results/int8.toml --data snips --preset fast --shots 10
 }
 step_formats() {
   local ask=(client evaluate --config results/int8.toml --split dev --limit 100 --baselines copy --out "$run")
@@ -80,7 +81,7 @@ step_taggers() {
 step_spacy() {
   mkdir -p runs/spacy
   for split in train dev test; do client data snips --split $split --jsonl > runs/spacy/$split.jsonl; done
-  "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py train runs/spacy --training.max_steps 1800
+  "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py train runs/spacy
   "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py label runs/spacy
   score --data snips --predictions spacy=runs/spacy/predictions.jsonl
 }
@@ -89,8 +90,8 @@ step_guide() {
   score --config results/int8.toml --data "${four[@]}" --preset best
 }
 step_curve() {
-  score --config results/int8.toml --data snips --limit 100 --formats value-first --decoding grounded \
-    --systems copy,crf,encoder --train-size 20,100,500,all
+  score --config results/int8.toml --data snips --limit 200 --formats value-first --decoding grounded \
+    --systems copy,crf,encoder --train-size 20,100,500,2000 --repeats 2
 }
 step_distilling() {
   tune teacher google-t5/t5-small mit-restaurant 10

@@ -19,7 +19,13 @@ SHOT_ORDERS = ("nearest-last", "nearest-first", "shared")
 MAX_TOKENS = 512
 PRESETS: dict[str, dict[str, Any]] = {
     "best": {"format": "value-first", "decoding": "guided", "retrieval": "cover", "guide": "crf"},
-    "fast": {"format": "value-first", "decoding": "grounded", "retrieval": "grouped", "max_tokens": "auto"},
+    "fast": {
+        "format": "value-first",
+        "decoding": "grounded",
+        "retrieval": "grouped",
+        "shots": 14,  # The most that leave a sentence only two of its own.
+        "max_tokens": "auto",
+    },
 }
 
 
