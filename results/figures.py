@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+import numpy as np
 from counts import FOLDER, Counted, read
 
 from slotbench.analysis.bootstrap import estimate
@@ -41,6 +42,12 @@ def floor_of(cell: Counted, decoding: str | None = None) -> Tally:
     return find(model=None, decoding=decoding, **place).tally.on(cell.tally.sentences)
 
 
+def pooled(tallies: Iterable[Tally]) -> Tally:
+    """Several splits as one. Two results are paired only if their tallies had the same sentences."""
+    counts = np.concatenate([tally.counts for tally in tallies])
+    return Tally(np.arange(len(counts)), counts)
+
+
 def value(tally: Tally, metric: Metric = "micro") -> float:
     return float(f1([tally], metric)[0])
 
@@ -60,3 +67,10 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[object]], names: int
     lines = [f"| {' | '.join(map(str, row))} |" for row in [header, *rows]]
     lines.insert(1, "|" + "---|" * names + "---:|" * (len(header) - names))
     return "\n".join(lines)
+
+
+def by_columns(corner: str, columns: dict[str, dict[str, str]]) -> str:
+    names = next(iter(columns.values()))
+    return markdown(
+        [corner, *columns], ([name, *(each[name] for each in columns.values())] for name in names)
+    )

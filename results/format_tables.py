@@ -16,6 +16,7 @@ from figures import (
     gain,
     markdown,
     matching,
+    pooled,
     score,
     size_of,
     value,
@@ -49,15 +50,11 @@ def splits_of(data: str) -> tuple[str, ...]:
 
 
 def scored(model: str, data: str, **recipe) -> Scored:
-    def joined(tallies) -> Tally:
-        counts = np.concatenate([tally.counts for tally in tallies])
-        return Tally(np.arange(len(counts)), counts)
-
     cells = [asked("paper", data, model, split, **recipe) for split in splits_of(data)]
     return Scored(
-        joined(cell.tally for cell in cells),
-        joined(cell.cleaned for cell in cells),
-        joined(map(floor_of, cells)),
+        pooled(cell.tally for cell in cells),
+        pooled(cell.cleaned for cell in cells),
+        pooled(map(floor_of, cells)),
         np.average([cell.about["valid_rate"] for cell in cells], weights=[len(cell.tally) for cell in cells]),
     )
 
@@ -100,31 +97,23 @@ def readings() -> str:
 
 def protocol() -> str:
     rows = []
-    for (model, data), name in product(finished(), FORMATS):
-        cell, paper = scored(model, data, format=name), published(model, data, name)
-        place = [size_of(model), f"{corpus(data)} ({len(cell.tally)})", f"`{name}`"]
-        compared = [score(cell.tally), f"{paper:.1f}", f"{value(cell.tally) - paper:+z.1f}"]
-        rows.append([*place, *compared, f"{value(cell.cleaned):.1f}", f"{value(cell.floor):.1f}"])
-    header = ["Model", "Corpus", "Format", "Ours", "The paper", "Difference", "Invalid dropped", "Copying"]
-    return markdown(header, rows, 3)
+    for model, data in finished():
+        cells = [scored(model, data, format=name) for name in FORMATS]
+        papers = " / ".join(f"{published(model, data, name):.1f}" for name in FORMATS)
+        cleaned = " / ".join(f"{value(cell.cleaned):.1f}" for cell in cells)
+        place = [size_of(model), f"{corpus(data)} ({len(cells[0].tally)})"]
+        rows.append([*place, *(score(cell.tally) for cell in cells), papers, cleaned, f"{value(cells[0].floor):.1f}"])
+    header = ["Model", "Corpus", *(f"`{name}`" for name in FORMATS), "The paper", "Invalid dropped", "Copying"]
+    return markdown(header, rows, 2)
 
 
 def formats() -> str:
-    def lead(scores: dict[str, float]) -> str:
-        return f"`{max(scores, key=scores.get)}`, {np.ptp(list(scores.values())):.1f}"
-
     pairs = list(combinations(("kv", "json", "xml"), 2))
     rows = []
     for model, data in finished():
         tallies = {name: scored(model, data, format=name).tally for name in FORMATS}
-        ours = {name: value(tally) for name, tally in tallies.items()}
-        papers = {name: published(model, data, name) for name in FORMATS}
-        gains = [gain(tallies[a], tallies[b]) for a, b in pairs]
-        rows.append([size_of(model), corpus(data), *gains, lead(ours), lead(papers)])
-    differences = [f"`{a}` − `{b}`" for a, b in pairs]
-    return markdown(
-        ["Model", "Corpus", *differences, "Best, and lead over the worst", "In the paper"], rows, 2
-    )
+        rows.append([size_of(model), corpus(data), *(gain(tallies[a], tallies[b]) for a, b in pairs)])
+    return markdown(["Model", "Corpus", *(f"`{a}` − `{b}`" for a, b in pairs)], rows, 2)
 
 
 def grammars() -> str:
@@ -136,13 +125,3 @@ def grammars() -> str:
         valid = (f"{np.mean([cell.valid_rate for cell in cells]):.1%}" for cells in (free, held))
         rows.append([size_of(model), corpus(data), *gains, " → ".join(valid)])
     return markdown(["Model", "Corpus", *(f"`{name}`" for name in FORMATS), "Valid replies"], rows, 2)
-
-
-def atis_dev() -> str:
-    usual, reordered = (
-        asked("paper", "atis", split="dev", **each) for each in ({}, {"shot_order": "nearest-first"})
-    )
-    changes = {"`--shot-order nearest-first`": reordered.tally, "Invalid pairs dropped": usual.cleaned}
-    rows = [[name, score(tally), gain(tally, usual.tally)] for name, tally in changes.items()]
-    header = [f"`kv` on `atis` dev ({len(usual.tally)})", "F1", "Change"]
-    return markdown(header, [["The protocol", score(usual.tally), ""], *rows])

@@ -12,8 +12,8 @@ four=(atis snips conll2003 mit-restaurant)
 
 step_preset() {
   ask 135M --data atis snips --recipe results/counts-guide.toml
-  ask 135M --data conll2003 massive-fr --limit 300 --formats kv --recipe results/counts-guide.toml
-  ask 360M --data snips --limit 200 --formats kv --recipe results/counts-guide.toml
+  ask 135M --data conll2003 massive-fr --limit 300 --recipe results/counts-guide.toml
+  ask 360M --data snips --limit 200 --recipe results/counts-guide.toml
 }
 step_parts() {
   local slice=(135M --data snips --split dev --limit 200)

@@ -1,56 +1,25 @@
 """What decoding guided by counts gains, and what each of its parts adds."""
 
-from counts import Counted
-from figures import FORMATS, MEDIUM, SMALL, asked, floor_of, gain, markdown, score, size_of, value
+from figures import MEDIUM, SMALL, asked, by_columns, floor_of, gain, markdown, score, size_of
 
 from slotbench.analysis.counts import on_shared
 
 BEST = {"format": "value-first", "decoding": "guided", "retrieval": "cover"}
 
 
-def against_floors(cell: Counted) -> dict[str, str]:
-    return {
-        "Gain over copying the same examples' values": gain(cell.tally, floor_of(cell)),
-        "Gain over the guide alone": gain(cell.tally, floor_of(cell, "guided")),
-        "Spans that the model decided": f"{cell.about['model_share']:.0%}",
-    }
-
-
-def by_columns(corner: str, columns: dict[str, dict[str, str]]) -> str:
-    names = next(iter(columns.values()))
-    return markdown(
-        [corner, *columns], ([name, *(each[name] for each in columns.values())] for name in names)
-    )
-
-
-def preset() -> str:
+def counted() -> str:
+    places = [(data, SMALL) for data in ("atis", "snips", "conll2003", "massive-fr")] + [("snips", MEDIUM)]
     columns = {}
-    for data in ("atis", "snips"):
-        best = asked("preset", data, **BEST)
-        protocol = [asked("paper", data, format=name) for name in FORMATS]
-        columns[f"`{data}` ({len(best.tally)})"] = {
-            "Guided by counts": score(best.tally),
-            "Gain over the best of `json`, `kv` and `xml`": gain(
-                best.tally, max((each.tally for each in protocol), key=value)
-            ),
-            "The same, with their invalid pairs dropped": gain(
-                best.tally, max((each.cleaned for each in protocol), key=value)
-            ),
-            **against_floors(best),
+    for data, model in places:
+        cell = asked("preset", data, model, **BEST)
+        columns[f"`{data}` ({len(cell.tally)}), {size_of(model)}"] = {
+            "F1": score(cell.tally),
+            "Gain over the protocol's `kv`": gain(cell.tally, asked("paper", data, model).tally),
+            "Gain over copying": gain(cell.tally, floor_of(cell)),
+            "Gain over the guide alone": gain(cell.tally, floor_of(cell, "guided")),
+            "Spans that the model decided": f"{cell.about['model_share']:.0%}",
         }
-    return by_columns("Test set", columns)
-
-
-def elsewhere() -> str:
-    columns = {}
-    for data, model in (("conll2003", SMALL), ("massive-fr", SMALL), ("snips", MEDIUM)):
-        best = asked("preset", data, model, **BEST)
-        columns[f"`{data}` ({len(best.tally)}), {size_of(model)}"] = {
-            "Guided by counts": score(best.tally),
-            "Gain over `kv`, free": gain(best.tally, asked("preset", data, model).tally),
-            **against_floors(best),
-        }
-    return by_columns("Sample of test", columns)
+    return by_columns("Test", columns)
 
 
 def parts() -> str:
@@ -74,13 +43,14 @@ def parts() -> str:
 
 def savings() -> str:
     changes = {
-        "`--reuse-valid` with `grammar`": ({"decoding": "grammar"}, {"reuse_valid": True}),
-        "`--reuse-valid` with `grounded`": ({"decoding": "grounded"}, {"reuse_valid": True}),
-        "`--shot-order shared`": ({}, {"shot_order": "shared"}),
+        "`--reuse-valid` with `grammar`": ("preset", "snips", {"decoding": "grammar"}, {"reuse_valid": True}),
+        "`--reuse-valid` with `grounded`": ("preset", "snips", {"decoding": "grounded"}, {"reuse_valid": True}),
+        "`--shot-order shared`": ("preset", "snips", {}, {"shot_order": "shared"}),
+        "`--shot-order nearest-first`": ("paper", "atis", {}, {"shot_order": "nearest-first"}),
     }
     rows = []
-    for name, (recipe, change) in changes.items():
-        usual, saving = (asked("preset", "snips", split="dev", **each) for each in (recipe, recipe | change))
-        differing = sum(usual.checksums[row] != each for row, each in saving.checksums.items())
-        rows.append([name, f"{differing} of {len(saving.tally)}", gain(saving.tally, usual.tally)])
-    return markdown(["`kv` on `snips` dev", "Replies that differ", "Change in F1"], rows)
+    for name, (run, data, recipe, change) in changes.items():
+        usual, changed = (asked(run, data, split="dev", **each) for each in (recipe, recipe | change))
+        differing = sum(usual.checksums[row] != each for row, each in changed.checksums.items())
+        rows.append([name, f"`{data}`", f"{differing} of {len(changed.tally)}", gain(changed.tally, usual.tally)])
+    return markdown(["With `kv`", "Dev", "Replies that differ", "Change in F1"], rows, 2)

@@ -9,13 +9,13 @@ from figures import FORMATS, SMALL, asked, markdown, matching
 from format_tables import corpus
 
 from slotbench.analysis.counts import f1, on_shared
-from slotbench.analysis.tables.dev import PERCENTAGES, Choice, max_on_dev
+from slotbench.analysis.tables.dev import Choice, max_on_dev
 from slotbench.client.config.recipe import Recipe
 
 CORPORA = ("snips", "slurp-standin", "massive-fr")
 SHUFFLES = 300
 # Table 6 of Lepagnol et al., over their 13 models and 7 corpora.
-PUBLISHED_GAPS = (0.80, 0.64, 0.70, 0.61, 0.55, 0.54, 0.47, 0.48, 0.47, 0.45)
+PUBLISHED_GAPS = {"10%": 0.80, "20%": 0.64, "50%": 0.55, "100%": 0.45}
 
 
 def choices() -> Iterator[Choice]:
@@ -31,20 +31,11 @@ def choices() -> Iterator[Choice]:
 def strategies() -> str:
     rows = []
     for choice in choices():
-        chosen = max_on_dev(choice, "micro", 0)
-        scores = choice.test_f1.max(), choice.test_f1.mean(), chosen["100%"], chosen["20%"]
-        rows.append([corpus(choice.data), len(choice.dev[0]), *(f"{score:.2f}" for score in scores)])
-    return markdown(["Corpus", "Dev", "Oracle", "Random", "Max-on-Dev, 100%", "Max-on-Dev, 20%"], rows)
-
-
-def shares() -> str:
-    gaps = {
-        corpus(choice.data): [choice.test_f1.max() - each for each in max_on_dev(choice, "micro", 0).values()]
-        for choice in choices()
-    }
-    gaps["The paper, over all its models and corpora"] = PUBLISHED_GAPS
-    rows = ([name, *(f"{gap:z.2f}" for gap in own)] for name, own in gaps.items())
-    return markdown(["F1 lost, by share of dev", *(f"{share}%" for share in PERCENTAGES)], rows)
+        oracle, chosen = choice.test_f1.max(), max_on_dev(choice, "micro", 0)
+        scores = choice.test_f1.mean(), *(chosen[share] for share in PUBLISHED_GAPS)
+        rows.append([corpus(choice.data), f"{oracle:.2f}", *(f"{oracle - each:z.2f}" for each in scores)])
+    rows.append(["The paper", "", "", *(f"{gap:.2f}" for gap in PUBLISHED_GAPS.values())])
+    return markdown(["Corpus", "Oracle", "Lost by: random", *(f"{share} of dev" for share in PUBLISHED_GAPS)], rows)
 
 
 def race() -> str:

@@ -4,21 +4,22 @@ import re
 from pathlib import Path
 
 from axis_tables import effects, every_format
-from format_tables import atis_dev, formats, grammars, protocol, readings
-from preset_tables import elsewhere, parts, preset, savings
-from selection_tables import race, shares, strategies
-from tagger_tables import best, taggers, thresholds
+from fast_tables import fast, grouped
+from format_tables import formats, grammars, protocol, readings
+from preset_tables import counted, parts, savings
+from selection_tables import race, strategies
+from tagger_tables import best, curve, distilled, others, taggers
 from tuned_tables import tuned
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/results.md"
 TABLES = {
     table.__name__: table
     for table in (
-        *(taggers, best, thresholds),
-        *(preset, elsewhere, parts, savings),
-        *(readings, protocol, atis_dev, formats, grammars),
+        *(taggers, others, curve, best, distilled),
+        *(counted, parts, savings, grouped, fast),
+        *(readings, protocol, formats, grammars),
         *(every_format, effects),
-        *(strategies, shares, race),
+        *(strategies, race),
         tuned,
     )
 }

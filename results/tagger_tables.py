@@ -2,12 +2,8 @@
 
 from statistics import mean
 
-import numpy as np
 from counts import Counted
-from figures import find, gain, markdown, matching, score, value
-from preset_tables import by_columns
-
-from slotbench.analysis.counts import Tally
+from figures import by_columns, find, gain, markdown, matching, pooled, score, value
 
 CORPORA = ("atis", "snips", "conll2003", "mit-restaurant")
 
@@ -18,11 +14,6 @@ def tagger(data: str, name: str) -> Counted:
 
 def heading(cell: Counted) -> str:
     return f"`{cell.about['data']}` ({len(cell.tally):,})"
-
-
-def pooled(cells: list[Counted]) -> Tally:
-    counts = np.concatenate([cell.tally.counts for cell in cells])
-    return Tally(np.arange(len(counts)), counts)
 
 
 def taggers() -> str:
@@ -51,32 +42,23 @@ def others() -> str:
 
 
 def guided_row(name: str, asked: list[Counted], alone: list[Counted]) -> list[str]:
-    sent = sum(cell.about["sent_share"] * len(cell.tally) for cell in asked) / len(pooled(asked))
-    return [name, score(pooled(asked)), gain(pooled(asked), pooled(alone)), f"{sent:.0%}"]
+    ours, theirs = (pooled(cell.tally for cell in cells) for cells in (asked, alone))
+    sent = sum(cell.about["sent_share"] * len(cell.tally) for cell in asked) / len(ours)
+    return [name, score(ours), gain(ours, theirs), f"{sent:.0%}"]
 
 
 def best() -> str:
     asked = [find(run="guide", data=data, split="test", system="prompt") for data in CORPORA]
     alone = [find(run="guide", data=data, split="test", system="crf") for data in CORPORA]
     rows = [guided_row(heading(a), [a], [b]) for a, b in zip(asked, alone, strict=True)]
-    header = ["Whole test set", "`--preset best`", "Gain over the CRF alone", "Sentences sent"]
-    return markdown(header, [*rows, guided_row("All four, pooled", asked, alone)])
-
-
-def thresholds() -> str:
-    alone = [find(run="guide", data=data, split="dev", system="crf") for data in CORPORA]
-    rows = []
-    for threshold in ("0.1", "0.3"):
-        cells = (cell for data in CORPORA for cell in matching(run="guide", data=data, split="dev"))
-        asked = [cell for cell in cells if f"guide-threshold:{threshold}|" in cell.about["signature"]]
-        rows.append(guided_row(threshold, asked, alone))
-    header = [
-        f"Threshold, on dev ({len(pooled(alone)):,})",
-        "F1",
-        "Gain over the CRF alone",
-        "Sentences sent",
-    ]
-    return markdown(header, rows)
+    rows.append(guided_row("All four, pooled", asked, alone))
+    dev = [cell for data in CORPORA for cell in matching(run="guide", data=data, split="dev")]
+    alone = [cell for cell in dev if cell.about["system"] == "crf"]
+    for threshold in ("0.3", "0.1"):
+        asked = [cell for cell in dev if f"guide-threshold:{threshold}|" in cell.about["signature"]]
+        name = f"Their dev ({sum(len(cell.tally) for cell in asked):,}), at a threshold of {threshold}"
+        rows.append(guided_row(name, asked, alone))
+    return markdown(["Whole test set", "`--preset best`", "Gain over the CRF alone", "Sentences sent"], rows)
 
 
 def curve() -> str:
