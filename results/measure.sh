@@ -96,7 +96,7 @@ step_curve() {
 step_distilling() {
   tune teacher google-t5/t5-small mit-restaurant 10
   client data mit-restaurant --split train --jsonl |
-    python -c 'import json, sys; print(*(json.loads(line)["text"] for line in list(sys.stdin)[::12]), sep="\n")' \
+    python -c 'import json, sys; print(*(json.loads(line)["text"] for line in list(sys.stdin)[::4]), sep="\n")' \
       > runs/unlabelled.txt
   client extract runs/unlabelled.txt --model runs/teacher --out runs/silver.jsonl
   tune student encoder mit-restaurant 10 --silver runs/silver.jsonl
