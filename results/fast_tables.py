@@ -45,7 +45,14 @@ def fast() -> str:
         "The same with `--shots 10`": asked("fast", "snips", **PRESETS["fast"] | {"shots": 10}),
     }
     rows = [
-        [name, computed([cell]), score(cell.tally), "" if cell is released else gain(cell.tally, released.tally)]
+        [
+            name,
+            computed([cell]),
+            score(cell.tally),
+            "" if cell is released else gain(cell.tally, released.tally),
+        ]
         for name, cell in cells.items()
     ]
-    return markdown([f"`snips` test ({len(released.tally)})", "Computed tokens", "F1", "Over the release"], rows)
+    return markdown(
+        [f"`snips` test ({len(released.tally)})", "Computed tokens", "F1", "Over the release"], rows
+    )

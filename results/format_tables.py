@@ -102,8 +102,17 @@ def protocol() -> str:
         papers = " / ".join(f"{published(model, data, name):.1f}" for name in FORMATS)
         cleaned = " / ".join(f"{value(cell.cleaned):.1f}" for cell in cells)
         place = [size_of(model), f"{corpus(data)} ({len(cells[0].tally)})"]
-        rows.append([*place, *(score(cell.tally) for cell in cells), papers, cleaned, f"{value(cells[0].floor):.1f}"])
-    header = ["Model", "Corpus", *(f"`{name}`" for name in FORMATS), "The paper", "Invalid dropped", "Copying"]
+        rows.append(
+            [*place, *(score(cell.tally) for cell in cells), papers, cleaned, f"{value(cells[0].floor):.1f}"]
+        )
+    header = [
+        "Model",
+        "Corpus",
+        *(f"`{name}`" for name in FORMATS),
+        "The paper",
+        "Invalid dropped",
+        "Copying",
+    ]
     return markdown(header, rows, 2)
 
 

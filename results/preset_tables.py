@@ -44,7 +44,12 @@ def parts() -> str:
 def savings() -> str:
     changes = {
         "`--reuse-valid` with `grammar`": ("preset", "snips", {"decoding": "grammar"}, {"reuse_valid": True}),
-        "`--reuse-valid` with `grounded`": ("preset", "snips", {"decoding": "grounded"}, {"reuse_valid": True}),
+        "`--reuse-valid` with `grounded`": (
+            "preset",
+            "snips",
+            {"decoding": "grounded"},
+            {"reuse_valid": True},
+        ),
         "`--shot-order shared`": ("preset", "snips", {}, {"shot_order": "shared"}),
         "`--shot-order nearest-first`": ("paper", "atis", {}, {"shot_order": "nearest-first"}),
     }
@@ -52,5 +57,7 @@ def savings() -> str:
     for name, (run, data, recipe, change) in changes.items():
         usual, changed = (asked(run, data, split="dev", **each) for each in (recipe, recipe | change))
         differing = sum(usual.checksums[row] != each for row, each in changed.checksums.items())
-        rows.append([name, f"`{data}`", f"{differing} of {len(changed.tally)}", gain(changed.tally, usual.tally)])
+        rows.append(
+            [name, f"`{data}`", f"{differing} of {len(changed.tally)}", gain(changed.tally, usual.tally)]
+        )
     return markdown(["With `kv`", "Dev", "Replies that differ", "Change in F1"], rows, 2)

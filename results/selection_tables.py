@@ -35,7 +35,9 @@ def strategies() -> str:
         scores = choice.test_f1.mean(), *(chosen[share] for share in PUBLISHED_GAPS)
         rows.append([corpus(choice.data), f"{oracle:.2f}", *(f"{oracle - each:z.2f}" for each in scores)])
     rows.append(["The paper", "", "", *(f"{gap:.2f}" for gap in PUBLISHED_GAPS.values())])
-    return markdown(["Corpus", "Oracle", "Lost by: random", *(f"{share} of dev" for share in PUBLISHED_GAPS)], rows)
+    return markdown(
+        ["Corpus", "Oracle", "Lost by: random", *(f"{share} of dev" for share in PUBLISHED_GAPS)], rows
+    )
 
 
 def race() -> str:
