@@ -77,7 +77,8 @@ class Scripted:
         self.in_flight = self.most_in_flight = 0
         self.port, self.tls = 0, None
         self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
 
     @property
     def url(self):
@@ -144,6 +145,8 @@ class Scripted:
     def close(self):
         self.stop()
         self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
 
     async def _handle(self, request):
         offered = request.headers.get("Authorization")

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -54,13 +55,14 @@ def test_a_stopped_command_does_not_keep_a_later_whole_one_incomplete(evaluate, 
     assert "asked for 50 test sentences was stopped" in result.stderr
 
 
-def test_a_cell_whose_format_is_gone_is_skipped_with_a_note(evaluate, client, monkeypatch):
+def test_a_cell_whose_format_is_gone_is_skipped_with_a_note(evaluate, client):
     evaluate("--formats", "kv,value-first", "--limit", 4, command="select")
-    monkeypatch.delitem(FORMATS, "value-first")
-    result = client("report", "run", "--json")
+    with patch.dict(FORMATS):  # unlike monkeypatch, it restores their order
+        del FORMATS["value-first"]
+        result = client("report", "run", "--json")
+        evaluate(*KV)
     assert [cell["format"] for cell in result.json["cells"]] == ["kv"]
     assert "is skipped. Unknown format 'value-first'" in result.stderr
-    evaluate(*KV)
 
 
 def test_a_held_out_sentence_does_not_bring_its_own_label(evaluate, scripted, corpus_file):
