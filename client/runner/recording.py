@@ -1,7 +1,6 @@
 """Running cells over a target's sentences, into a run folder."""
 
 import time
-from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -15,6 +14,7 @@ from ..systems.answers import Answer
 from ..systems.system import System
 from .requester import Requester
 from .runner import Job, Runner
+from .timing import Timings
 
 SystemFor = Callable[[int], System]
 
@@ -28,9 +28,7 @@ class Recording:
         self._store = store
         self._requester = requester
         self._target = target
-        self._timed: Counter[Cell] = Counter()
-        self._tokens: Counter[Cell] = Counter()
-        self._seconds: dict[Cell, float] = defaultdict(float)
+        self._timings = Timings[Cell]()
 
     async def run(self, cells: Mapping[Cell, SystemFor], rows: Sequence[int], title: str) -> None:
         missing = {cell: self._missing(cell, system_for, rows) for cell, system_for in cells.items()}
@@ -93,11 +91,9 @@ class Recording:
             return
         assert job.row is not None
         self._add_answers(cell, job.row, job.answers, job.system)
-        self._tokens[cell] += job.spent.tokens
-        self._seconds[cell] += job.spent.seconds
-        self._timed[cell] += not job.spent.reused
+        self._timings.add(cell, job.spent)
         if bar:
-            (bar.advance if job.spent.requests or not cell.model else bar.skip)()
+            (bar.advance if job.spent.read or not cell.model else bar.skip)()
 
     def _add_answers(self, cell: Cell, row: int, answers: Sequence[Answer], system: System) -> None:
         if cell.recipe.format_file and system.reader:
@@ -106,10 +102,8 @@ class Recording:
         self._store.add_answers(cell, row, answers)
 
     def _add_times(self, systems: Mapping[Cell, set[System]], elapsed: float) -> None:
-        """Cells ask the server side by side, so each gets the share of the time that its tokens took."""
-        waited = max(0, elapsed - sum(self._seconds.values()))
-        for cell, sentences in self._timed.items():
+        for cell, seconds in self._timings.seconds(elapsed).items():
+            sentences = self._timings.sentences[cell]
             if sentences and all(system.runs_here for system in systems[cell]):
-                seconds = self._seconds[cell] + waited * self._tokens[cell] / max(1, self._tokens.total())
                 training = [system.training_seconds for system in systems[cell] if system.training_seconds]
                 self._store.add_time(cell, sentences, seconds, max(training, default=None))

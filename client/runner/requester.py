@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ..backends.backend import Backend
 from ..backends.messages import Reply, Request, TransientError
@@ -11,19 +10,7 @@ from ..blocking import task_group
 from ..runs.replies import ReplyCache
 from ..systems.answers import Exchange
 from ..systems.system import Prompt, System
-
-
-@dataclass(slots=True)
-class Spent:
-    """What labelling a text took just now."""
-
-    seconds: float = 0
-    """In the system itself, without any wait for a server."""
-    requests: int = 0
-    tokens: int = 0
-    """Those that the server computed."""
-    reused: bool = False
-    """Some reply was at hand already."""
+from .timing import Spent
 
 
 class Requester:
@@ -108,10 +95,11 @@ class Requester:
             first, *_ = replies = await self.backend.send(request)
         except TransientError as error:
             return error
-        spent.requests += 1
-        spent.tokens += (
-            (first.prompt_tokens or 1) - (first.cached_tokens or 0) + (first.completion_tokens or 0)
+        prompt = hash(tuple(request.turns))
+        spent.read[prompt] = (
+            spent.read.get(prompt, 0) + (first.prompt_tokens or 1) - (first.cached_tokens or 0)
         )
+        spent.written += first.completion_tokens or 0
         if first.outcome != "rejected":
             self._keep(request.key, replies)
         return replies

@@ -11,7 +11,8 @@ from ..blocking import task_group
 from ..corpora.segments import segments_of
 from ..systems.answers import Answer
 from ..systems.system import Plan, Segment, System
-from .requester import Requester, Spent
+from .requester import Requester
+from .timing import Spent
 
 # Tasks made ahead, for each request that may be in flight, so that a free slot is filled at once.
 _AHEAD = 2
