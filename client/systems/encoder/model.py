@@ -8,6 +8,7 @@ from ...backends.hosting import as_our_errors
 from ..bio import BioModel, Offsets
 from ..marginals import Scores
 from ..tuning import share_the_processor
+from .foreign import mend
 from .labels import parsed
 
 
@@ -18,7 +19,9 @@ def spaced_words(text: str, offsets: Offsets) -> list[str]:
 class Encoder(BioModel):
     likely_enough = 0.5  # Set on dev splits: a fine-tuned network is surer than it should be.
 
-    def __init__(self, model: str, tags: Sequence[str], names: Mapping[str, str], *, ours: bool) -> None:
+    def __init__(
+        self, model: str, tags: Sequence[str], names: Mapping[str, str], *, ours: bool, hyphenated: bool
+    ) -> None:
         """A label that `names` lacks counts as outside. `ours` says that slotbench trained it."""
         super().__init__(sorted(set(names.values())))
         share_the_processor()
@@ -26,7 +29,7 @@ class Encoder(BioModel):
 
         with as_our_errors():
             self._classifier = Classifier(model)
-        self._ours = ours
+        self._ours, self._hyphenated = ours, hyphenated
         self._to_our_tags = np.zeros((len(tags), len(self.transitions)))
         for row, (label, begins) in enumerate(map(parsed, tags)):
             name = names.get(label or "")
@@ -36,20 +39,6 @@ class Encoder(BioModel):
         words = list(map(spaced_words, texts, offsets))
         chances: Scores = self._classifier.probabilities(words) @ self._to_our_tags
         if not self._ours:
-            _as_iob2(chances, offsets)
+            mend(chances, texts, offsets, hyphenated=self._hyphenated)
         logs: Scores = np.log(chances.clip(1e-12))
         return logs
-
-
-def _as_iob2(chances: Scores, offsets: Sequence[Offsets]) -> None:
-    """Mends the tags of a classifier that may have learned another scheme, on longer words than ours.
-
-    An I tag begins a span unless its label comes before it, and a B tag continues one that it is joined to.
-    """
-    begins, inside = chances[:, 1::2], chances[:, 2::2]
-    before = np.roll(begins + inside, 1, axis=0)
-    before[[at == 0 for words in offsets for at in range(len(words))]] = 0
-    joined = [at > 0 and words[at - 1][1] == word[0] for words in offsets for at, word in enumerate(words)]
-    moved = inside * (1 - before) - begins * before * np.array(joined)[:, None]
-    begins += moved
-    inside -= moved

@@ -20,6 +20,7 @@ from ..system import Setup
 from ..tagger import Tagger
 from ..tuning import TrainingSet, silver_notes
 from .defaults import checked_config, default_encoder, usual_training
+from .foreign import joins_hyphenated
 from .labels import fits, matching
 from .model import Encoder
 from .training import VERSION, EncoderJob
@@ -68,7 +69,7 @@ class EncoderTagger(Tagger):
         return silver_notes(name, self._record) + retrained * bool(self._tags and not self._is_ready)
 
     def train(self) -> Encoder:
-        return _loaded(self._trained, self.labels)
+        return self._loaded(self._trained, self.labels)
 
     def export(self) -> Mapping[str, Any]:
         if self.setup.exported:
@@ -78,7 +79,7 @@ class EncoderTagger(Tagger):
     def restore(self, exported: Mapping[str, Any]) -> Encoder:
         match exported:
             case {"model": str(model), "weights": str(weights), "labels": [*labels]}:
-                loaded = _loaded(model, list(map(str, labels)))
+                loaded = self._loaded(model, list(map(str, labels)))
                 if weight_version(model) != weights:
                     raise InputError(f"{model} has changed since it was exported. Export it again.")
                 return loaded
@@ -106,9 +107,10 @@ class EncoderTagger(Tagger):
                 self.training_seconds = time.monotonic() - began
         return str(folder.path)
 
-
-def _loaded(model: str, labels: Sequence[str]) -> Encoder:
-    if not (tags := classifier_tags(checked_config(model))):
-        raise InputError(f"{model} is not a token classifier.")
-    with as_our_errors():
-        return Encoder(model, tags, matching(tags, labels), ours=read_record(model) is not None)
+    def _loaded(self, model: str, labels: Sequence[str]) -> Encoder:
+        if not (tags := classifier_tags(checked_config(model))):
+            raise InputError(f"{model} is not a token classifier.")
+        hyphenated = joins_hyphenated(self.setup.pool.sentences)
+        with as_our_errors():
+            ours = read_record(model) is not None
+            return Encoder(model, tags, matching(tags, labels), ours=ours, hyphenated=hyphenated)

@@ -23,8 +23,8 @@ from slotbench.client.corpora import native_record
 from slotbench.client.finetuning.training_set import training_set
 from slotbench.client.progress import Bar
 from slotbench.client.systems.encoder.defaults import default_encoder
+from slotbench.client.systems.encoder.foreign import joins_hyphenated, mend
 from slotbench.client.systems.encoder.labels import matching
-from slotbench.client.systems.encoder.model import _as_iob2
 from slotbench.grammars.words import word_offsets
 
 VALUES = {"city": ["Paris", "New York", "Rome", "Oslo"], "day": ["Monday", "Friday", "Sunday"]}
@@ -196,10 +196,25 @@ def test_another_persons_classifier_is_used_where_its_labels_fit(tuned):
     assert report.cells.filter(data="other")["training_seconds"][0] > 0
 
 
-def test_a_tag_that_begins_a_joined_word_continues_its_span():
-    chances = np.eye(3)[[2, 2, 1, 1, 2]]
-    _as_iob2(chances, [word_offsets("U.S Cuba"), word_offsets("Peru")])
-    assert chances.argmax(axis=1).tolist() == [1, 2, 2, 1, 1]
+@pytest.mark.parametrize(
+    ("texts", "hyphenated", "said", "mended"),
+    [
+        (["U.S Cuba", "Peru"], False, "IIBBI", "BIIBB"),
+        (["1. Ana", "(Bo)"], False, "OBBOBO", "OOBOBO"),
+        (["Peru-backed - ex-Lima"], True, "BOOOOOB", "BIIOOOO"),
+        (["Peru-backed - ex-Lima"], False, "BOOOOOB", "BOOOOOB"),
+    ],
+)
+def test_another_tools_tags_are_mended_on_the_pieces_of_its_words(texts, hyphenated, said, mended):
+    chances = np.eye(3)[list(map("OBI".index, said))]
+    mend(chances, texts, list(map(word_offsets, texts)), hyphenated=hyphenated)
+    assert "".join("OBI"[tag] for tag in chances.argmax(axis=1)) == mended
+
+
+@pytest.mark.parametrize(("spans", "joins"), [([(0, 11)], True), ([(0, 4)], False), ([], False)])
+def test_the_labelled_sentences_say_whether_a_hyphen_ends_a_span(spans, joins):
+    sentence = Sentence("Peru-backed", tuple(Span(*each, "place") for each in spans))
+    assert joins_hyphenated([sentence]) is joins
 
 
 def test_silver_never_holds_a_text_of_dev_test_or_gold():
