@@ -24,7 +24,7 @@ COUNTS = ("correct", "predicted", "gold")
 ABOUT = (
     *("model", "data", "split", "recipe", "examples", "format", "decoding", "signature", "sentences"),
     *("valid_rate", "strict_micro_f1", "truncated_rate", "model_share", "errors"),
-    *("system", "name", "train_sentences", "sent_share", "confidence_auroc"),
+    *("system", "name", "train_size", "sent_share", "confidence_auroc"),
     *("prompt_tokens", "cached_tokens", "completion_tokens"),
 )
 

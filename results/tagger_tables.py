@@ -64,9 +64,9 @@ def best() -> str:
 def curve() -> str:
     names = {"copy": "`copy`", "prompt": "The model", "crf": "`crf`", "encoder": "`encoder`"}
     columns: dict[str, dict[str, str]] = {}
-    for size in sorted({cell.about["train_sentences"] for cell in matching(run="curve")}):
+    for size in sorted({cell.about["train_size"] for cell in matching(run="curve")}):
         for system, name in names.items():
-            draws = [value(cell.tally) for cell in matching(run="curve", system=system, train_sentences=size)]
+            draws = [value(cell.tally) for cell in matching(run="curve", system=system, train_size=size)]
             spread = f" ({min(draws):.1f} to {max(draws):.1f})" * (len(draws) > 1)
             columns.setdefault(f"{size:,}", {})[name] = f"{mean(draws):.1f}{spread}"
     return by_columns("Labelled sentences", columns)
