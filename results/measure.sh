@@ -43,6 +43,12 @@ step_formats() {
   "${ask[@]}" --data snips --shots 10,3 --template default --template results/wordings/terse.txt \
     --template results/wordings/guidelines.txt
 }
+# The settings of each preset, with the formats that lead above.
+step_rivals() {
+  local ask=(score --config results/int8.toml --data "${four[@]}" --split dev --formats value-first,prose,json-records)
+  "${ask[@]}" --limit 250 --decoding grounded --retrieval grouped --shots 14 --max-tokens auto
+  "${ask[@]}" --limit 500 --decoding guided --guide crf --retrieval cover
+}
 step_atis() { protocol 135M --data atis; }
 step_atis-dev() {
   for order in nearest-last nearest-first; do ask 135M --data atis --split dev --limit 200 --formats kv --shot-order $order; done
@@ -105,13 +111,13 @@ step_distilling() {
     --systems encoder:runs/student,encoder:runs/alone
 }
 
-[ $# -gt 0 ] || set -- preset parts grouped fast formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
+[ $# -gt 0 ] || set -- preset parts grouped fast formats rivals atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
   taggers spacy guide curve distilling
 for step; do
   case $step in
     preset | parts) run=runs/preset ;;
     taggers | spacy) run=runs/taggers ;;
-    grouped | fast | formats | guide | curve | distilling) run=runs/$step ;;
+    grouped | fast | formats | rivals | guide | curve | distilling) run=runs/$step ;;
     t5-*) run=runs/t5 ;;
     *) run=runs/paper ;;
   esac
