@@ -5,11 +5,11 @@ from itertools import combinations, product
 from pathlib import Path
 
 from counts import Counted
-from figures import FORMATS, SMALL, markdown, matching, score, value
+from figures import FORMATS, SMALL, asked, gain, markdown, matching, pooled, score, value
 
 from slotbench.analysis.bootstrap import Estimate, bounds, estimate
 from slotbench.analysis.counts import on_shared
-from slotbench.client.config.recipe import Recipe
+from slotbench.client.config.recipe import PRESETS, Recipe
 
 EVERY_FORMAT = (*FORMATS, "value-first", "json-records", "prose", "inline", "bio")
 CORPORA = ("snips", "conll2003")
@@ -51,6 +51,27 @@ def effects() -> str:
     grid = {settings: cell(CORPORA[0], *settings) for settings in product(FORMATS, SHOTS, WORDINGS)}
     rows += _spreads(CORPORA[0], ("Format, of the paper's 3", "Examples", "Wording"), grid)
     return markdown(["Dev sample", "Axis", "Best", "Worst", "Difference in F1"], rows, names=4)
+
+
+def rivals() -> str:
+    corpora = ("atis", "snips", "conll2003", "mit-restaurant")
+    rows = []
+    for preset, format in product(("fast", "best"), ("value-first", "prose", "json-records")):
+        cells, own = (
+            [asked("rivals", data, split="dev", **settings) for data in corpora]
+            for settings in (PRESETS[preset] | {"format": format}, PRESETS[preset])
+        )
+        tally, theirs = (pooled(cell.tally for cell in each) for each in (cells, own))
+        work = sum(
+            cell.about["prompt_tokens"] - cell.about["cached_tokens"] + cell.about["completion_tokens"]
+            for cell in cells
+        )
+        rows.append(
+            [f"`{preset}` ({len(tally):,})", f"`{format}`", *(f"{value(cell.tally):.1f}" for cell in cells)]
+            + ["" if format == PRESETS[preset]["format"] else gain(tally, theirs), f"{work / len(tally):.0f}"]
+        )
+    header = ["Preset, on dev", "Format", *(f"`{data}`" for data in corpora)]
+    return markdown([*header, "Pooled gain", "Tokens computed"], rows, names=2)
 
 
 def _spreads(data: str, axes: tuple[str, ...], cells: dict[tuple, Counted | None]) -> list[list[object]]:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from axis_tables import effects, every_format
+from axis_tables import effects, every_format, rivals
 from fast_tables import fast, grouped
 from format_tables import formats, grammars, protocol, readings
 from preset_tables import counted, parts, savings
@@ -18,7 +18,7 @@ TABLES = {
         *(taggers, others, curve, best, distilled),
         *(counted, parts, savings, grouped, fast),
         *(readings, protocol, formats, grammars),
-        *(every_format, effects),
+        *(every_format, effects, rivals),
         *(strategies, race),
         tuned,
     )
