@@ -66,9 +66,10 @@ def rivals() -> str:
             cell.about["prompt_tokens"] - cell.about["cached_tokens"] + cell.about["completion_tokens"]
             for cell in cells
         )
+        scores = (f"{value(cell.tally):.1f}" for cell in cells)
+        lead = "" if format == PRESETS[preset]["format"] else gain(tally, theirs)
         rows.append(
-            [f"`{preset}` ({len(tally):,})", f"`{format}`", *(f"{value(cell.tally):.1f}" for cell in cells)]
-            + ["" if format == PRESETS[preset]["format"] else gain(tally, theirs), f"{work / len(tally):.0f}"]
+            [f"`{preset}` ({len(tally):,})", f"`{format}`", *scores, lead, f"{work / len(tally):.0f}"]
         )
     header = ["Preset, on dev", "Format", *(f"`{data}`" for data in corpora)]
     return markdown([*header, "Pooled gain", "Tokens computed"], rows, names=2)
