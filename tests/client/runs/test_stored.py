@@ -17,6 +17,11 @@ def run():
     return shutil.copytree(STORED / "run-1", "old")
 
 
+def sure_spans(records):
+    """Whether a span at the encoder's cut of 0.5 is kept depends on the processor's arithmetic."""
+    return [span for record in records for span in record["spans"] if span["confidence"] > 0.55]
+
+
 def scores(report):
     cells = report["cells"] + report["floors"]
     return {cell["id"]: (cell["recipe"], cell["sentences"], round(cell["micro_f1"], 6)) for cell in cells}
@@ -56,5 +61,5 @@ def test_a_stored_tagger_labels_as_it_did_without_training(client, monkeypatch, 
     monkeypatch.delattr("slotbench.client.systems.encoder.training.EncoderJob.run")
     flag, name = flags.split()
     printed = client("extract", flag, STORED / name, stdin="\n".join(each["text"] for each in then)).stdout
-    spans = [span for line in printed.splitlines() for span in json.loads(line)["spans"]]
-    assert spans == [pytest.approx(span, abs=0.05) for each in then for span in each["spans"]] != []
+    spans = sure_spans(map(json.loads, printed.splitlines()))
+    assert spans == [pytest.approx(span, abs=0.05) for span in sure_spans(then)] != []
