@@ -5,7 +5,7 @@ from itertools import combinations, product
 from pathlib import Path
 
 from counts import Counted
-from figures import FORMATS, SMALL, asked, gain, markdown, matching, pooled, score, value
+from figures import FORMATS, FOUR_CORPORA, SMALL, asked, gain, markdown, matching, pooled, score, value
 
 from slotbench.analysis.bootstrap import Estimate, bounds, estimate
 from slotbench.analysis.counts import on_shared
@@ -54,24 +54,20 @@ def effects() -> str:
 
 
 def rivals() -> str:
-    corpora = ("atis", "snips", "conll2003", "mit-restaurant")
     rows = []
     for preset, format in product(("fast", "best"), ("value-first", "prose", "json-records")):
         cells, own = (
-            [asked("rivals", data, split="dev", **settings) for data in corpora]
+            [asked("rivals", data, split="dev", **settings) for data in FOUR_CORPORA]
             for settings in (PRESETS[preset] | {"format": format}, PRESETS[preset])
         )
         tally, theirs = (pooled(cell.tally for cell in each) for each in (cells, own))
-        work = sum(
-            cell.about["prompt_tokens"] - cell.about["cached_tokens"] + cell.about["completion_tokens"]
-            for cell in cells
-        )
+        work = sum(cell.uncached_tokens + cell.about["completion_tokens"] for cell in cells)
         scores = (f"{value(cell.tally):.1f}" for cell in cells)
         lead = "" if format == PRESETS[preset]["format"] else gain(tally, theirs)
         rows.append(
             [f"`{preset}` ({len(tally):,})", f"`{format}`", *scores, lead, f"{work / len(tally):.0f}"]
         )
-    header = ["Preset, on dev", "Format", *(f"`{data}`" for data in corpora)]
+    header = ["Preset, on dev", "Format", *(f"`{data}`" for data in FOUR_CORPORA)]
     return markdown([*header, "Pooled gain", "Tokens computed"], rows, names=2)
 
 

@@ -38,6 +38,10 @@ class Counted:
     checksums: dict[int, int]
     """Of each sentence's reply, to tell where two cells differ."""
 
+    @property
+    def uncached_tokens(self) -> int:
+        return self.about["prompt_tokens"] - self.about["cached_tokens"]
+
 
 def counts_of(cell: Cell, cleaned: bool) -> pl.DataFrame:
     """A row for each sentence and gold label. Other labels become null: a model may write text there."""

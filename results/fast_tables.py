@@ -9,7 +9,7 @@ CORPORA = ("atis", "snips", "conll2003")
 
 
 def computed(cells: list[Counted]) -> str:
-    tokens = sum(cell.about["prompt_tokens"] - cell.about["cached_tokens"] for cell in cells)
+    tokens = sum(cell.uncached_tokens for cell in cells)
     return f"{tokens / sum(len(cell.tally) for cell in cells):.0f}"
 
 

@@ -11,6 +11,7 @@ from slotbench.analysis.counts import Metric, Tally, f1, on_shared
 from slotbench.client.config.recipe import Recipe
 
 SMALL, MEDIUM, LARGE = (f"SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+FOUR_CORPORA = ("atis", "snips", "conll2003", "mit-restaurant")
 FORMATS = ("json", "kv", "xml")
 
 

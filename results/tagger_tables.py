@@ -3,9 +3,7 @@
 from statistics import mean
 
 from counts import Counted
-from figures import by_columns, find, gain, markdown, matching, pooled, score, value
-
-CORPORA = ("atis", "snips", "conll2003", "mit-restaurant")
+from figures import FOUR_CORPORA, by_columns, find, gain, markdown, matching, pooled, score, value
 
 
 def tagger(data: str, name: str) -> Counted:
@@ -18,7 +16,7 @@ def heading(cell: Counted) -> str:
 
 def taggers() -> str:
     columns = {}
-    for data in CORPORA:
+    for data in FOUR_CORPORA:
         crf, encoder = tagger(data, "crf"), tagger(data, "encoder")
         columns[heading(crf)] = {
             "`crf`": score(crf.tally),
@@ -48,11 +46,11 @@ def guided_row(name: str, asked: list[Counted], alone: list[Counted]) -> list[st
 
 
 def best() -> str:
-    asked = [find(run="guide", data=data, split="test", system="prompt") for data in CORPORA]
-    alone = [find(run="guide", data=data, split="test", system="crf") for data in CORPORA]
+    asked = [find(run="guide", data=data, split="test", system="prompt") for data in FOUR_CORPORA]
+    alone = [find(run="guide", data=data, split="test", system="crf") for data in FOUR_CORPORA]
     rows = [guided_row(heading(a), [a], [b]) for a, b in zip(asked, alone, strict=True)]
     rows.append(guided_row("All four, pooled", asked, alone))
-    dev = [cell for data in CORPORA for cell in matching(run="guide", data=data, split="dev")]
+    dev = [cell for data in FOUR_CORPORA for cell in matching(run="guide", data=data, split="dev")]
     alone = [cell for cell in dev if cell.about["system"] == "crf"]
     for threshold in ("0.3", "0.1"):
         asked = [cell for cell in dev if f"guide-threshold:{threshold}|" in cell.about["signature"]]

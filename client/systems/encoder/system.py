@@ -110,7 +110,7 @@ class EncoderTagger(Tagger):
     def _loaded(self, model: str, labels: Sequence[str]) -> Encoder:
         if not (tags := classifier_tags(checked_config(model))):
             raise InputError(f"{model} is not a token classifier.")
-        hyphenated = joins_hyphenated(self.setup.pool.sentences)
         with as_our_errors():
             ours = read_record(model) is not None
+            hyphenated = not ours and joins_hyphenated(self.setup.pool.sentences)
             return Encoder(model, tags, matching(tags, labels), ours=ours, hyphenated=hyphenated)
