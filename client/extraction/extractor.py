@@ -118,7 +118,7 @@ class Extractor(Traffic):
     def save(self, path: str | Path) -> None:
         """One JSON file with all that `load` needs. It holds no key and no header."""
         pool, recipe = self.setup.pool, self.recipe
-        examples = pool.sentences if recipe.shots else []
+        examples = pool.sentences if self._uses_examples else []
         # Without examples, the labels must come from the recipe.
         labels = dict.fromkeys(() if examples else pool.labels, "") | dict(recipe.descriptions)
         content = {
@@ -250,5 +250,9 @@ class Extractor(Traffic):
     @cached_property
     def _unwarned(self) -> set[str]:
         """The labelled texts, until one of them has had its warning."""
-        learns = self.recipe.shots or not self.recipe.asks_a_model
-        return {folded(each.text) for each in (*self.examples, *self.setup.pool.sentences) if learns}
+        labelled = (*self.examples, *self.setup.pool.sentences) if self._uses_examples else ()
+        return {folded(each.text) for each in labelled}
+
+    @property
+    def _uses_examples(self) -> bool:
+        return bool(self.recipe.shots) or not self.recipe.asks_a_model

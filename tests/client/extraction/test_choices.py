@@ -62,3 +62,9 @@ def test_a_threshold_that_cannot_apply_is_an_error(extract, client):
     assert ("gives no log probabilities" in result.stderr, result.stdout) == (True, "")
     words = ("extract", "--data", "demo", "--system", "copy", "--min-confidence", 0.5)
     assert "copy gives its spans no confidence" in client(*words, stdin="To Dublin", exit_code=2).stderr
+
+
+def test_a_saved_tagger_keeps_its_sentences_whatever_the_shots(demo):
+    extractor = Extractor.from_corpus(demo, Recipe(system="counts", shots=0))
+    extractor.save("counts.json")
+    assert Extractor.load("counts.json").extract(TEXT)[0].spans == extractor.extract(TEXT)[0].spans != ()
