@@ -178,6 +178,7 @@ def test_a_newer_format_is_refused(evaluate, client):
 
 def test_a_full_disk_harms_nothing_stored(evaluate, client_process, scripted):
     before = evaluate(*KV, "--limit", 5).json["cells"]
+    stored = scripted.asked
     size = Path("run/run.sqlite").stat().st_size
     process = client_process(
         *("evaluate", "--url", scripted.url, "--out", "run", "--split", "train"),
@@ -188,9 +189,9 @@ def test_a_full_disk_harms_nothing_stored(evaluate, client_process, scripted):
     assert process.returncode == 1
     assert "What was stored is kept" in message
     assert "Traceback" not in message
-    scripted.received.clear()
     assert evaluate(*KV, "--limit", 5).json["cells"] == before
-    assert not scripted.asked
+    # What the failed client sent may still be arriving, so the number of requests says nothing.
+    assert [scripted.asked.count(body) for body in stored] == [1] * 5
 
 
 def test_4000_requests_through_every_fault_score_as_a_clean_run(
