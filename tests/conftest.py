@@ -11,8 +11,8 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-# Tests run side by side, where torch's threads must not spin while they wait.
-os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+# Tests run side by side on tiny models, where torch's threads only wait for each other.
+os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 # A shell starts a background job deaf to Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
