@@ -4,8 +4,8 @@ from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
+from .exact_attention import ExactAttention
 from .rounded_attention import RoundedAttention
 from .tiles import Span, shared_tiles, single_tiles
 
@@ -19,7 +19,7 @@ class PackedAttention:
         head_starts = torch.arange(store.shape[1])[:, None] * store.shape[2]
         new_slots = torch.tensor([slot for span in spans for slot in span.slots[-span.queries :]])
         self._new_store_rows = (head_starts + new_slots).flatten().to(store.device)
-        self._masks: dict[int | None, list[Tensor]] = {}
+        self._exact: dict[int | None, ExactAttention] = {}
         self._rounded: dict[int | None, RoundedAttention] = {}
         # In float32 a score is so dear that the masked ones of a shared tile cost more than it saves.
         self._tiles = list(single_tiles(spans)) if store.dtype == torch.float32 else shared_tiles(spans)
@@ -48,24 +48,22 @@ class PackedAttention:
         if layer == len(self._store) - 1:  # Only logits read the last layer's output.
             mixed.zero_()
             tiles = [at for at in tiles if self._predicts[at]]
-        if window not in self._masks:
+        if window not in self._exact:
             self._prepare(window, key_heads, group, size)
         if rounded := self._rounded.get(window):
             for at in tiles:
                 rounded.mix(at, queries[at], flat_store, self._store_rows[at], scale, parts[at])
             tiles = rounded.inexact(tiles)
-        for at in tiles:
-            keys, values = flat_store.index_select(0, self._store_rows[at]).view(2, 1, key_heads, -1, size)
-            own, mask = queries[at].flatten(1, 2)[None], self._masks[window][at]
-            exact = scaled_dot_product_attention(own, keys, values, mask, scale=scale)
-            parts[at].copy_(exact[0].unflatten(1, (-1, group)))
+        self._exact[window].mix(tiles, queries, flat_store, scale, parts)
         return mixed.view(count, -1, size)
 
     def _prepare(self, window: int | None, key_heads: int, group: int, size: int) -> None:
-        masks = self._masks[window] = [
+        masks = [
             torch.where(tile.hidden(window), -torch.inf, 0).to(self._store).repeat_interleave(group, 0)
             for tile in self._tiles
         ]
+        by_head = [rows.view(2 * key_heads, -1) for rows in self._store_rows]
+        self._exact[window] = ExactAttention(self._tiles, masks, by_head, size)
         if self._store.is_cpu and self._store.dtype == torch.bfloat16:
             seen_by_all = [0 if window else tile.shared for tile in self._tiles]
             self._rounded[window] = RoundedAttention(masks, seen_by_all, key_heads, group, size)

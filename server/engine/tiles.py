@@ -82,13 +82,17 @@ def single_tiles(spans: list[Span]) -> Iterator[Tile]:
             yield Tile((Span(visible, len(visible) - start),), start)
 
 
+def common_slots(first: Tile, second: Tile) -> int:
+    """How many of their `shared` slots are the same."""
+    ours, theirs = first.spans[0].slots, second.spans[0].slots
+    # A slot stands for a token and all before it, so sequences that have parted never meet again.
+    return bisect(range(min(first.shared, second.shared)), False, key=lambda at: ours[at] != theirs[at])
+
+
 def _pays(both: Tile, first: Tile, second: Tile) -> bool:
     """Each span adds keys that the others must skip, so a tile grows only while its mean cost falls."""
     return both.cost - first.cost < min(second.cost, first.cost / len(first.spans))
 
 
 def _joined(first: Tile, second: Tile) -> Tile:
-    ours, theirs = first.spans[0].slots, second.spans[0].slots
-    # A slot stands for a token and all before it, so sequences that have parted never meet again.
-    shared = bisect(range(min(first.shared, second.shared)), False, key=lambda at: ours[at] != theirs[at])
-    return Tile(first.spans + second.spans, shared)
+    return Tile(first.spans + second.spans, common_slots(first, second))

@@ -43,6 +43,19 @@ def test_each_query_sees_its_own_past(dtype, tolerance, size, window):
     assert store[0, :, 349].equal(torch.cat([key, value])[:, -1])
 
 
+def test_the_last_layer_leans_on_no_prefix_that_a_skipped_tile_would_have_fetched():
+    torch.manual_seed(0)
+    other = list(range(200, 270))
+    spans = [Span([*PREFIX, 100], 1), Span([*other, 101], 1), Span([*other, 102], 1)]
+    store, (query, key, value) = torch.randn(2, 4, 350, 16), torch.randn(8, 3, 16).split([4, 2, 2])
+    attention = PackedAttention(store, spans, [0, 2])
+    for layer in range(2):
+        ours = attention.attend(layer, query, key, value, 1 / 4, None)
+        for row in (0, 2):
+            exact = plain(store[layer], spans[row], query[:, [row]], None)
+            assert (ours[row] - exact).abs().max() < 1e-4
+
+
 def test_replies_after_one_prefix_share_a_tile():
     first = shared_tiles(SPANS[:3])
     assert [(len(tile.spans), tile.shared) for tile in first] == [(3, len(PREFIX))]
