@@ -23,8 +23,8 @@ from ..settings import ServeError
 from .folder import TuningFolder
 from .settings import NO_LOSS, Example, Step, Training
 
-# Examples are sorted by length within this many batches, which saves padding and still mixes them.
-_BATCHES_SORTED_TOGETHER = 8
+# Examples are sorted by length within an eighth of an epoch, which saves padding and still mixes them.
+_SORTED_SHARE, _MIN_SORTED_BATCHES, _MAX_SORTED_BATCHES = 1 / 8, 8, 50
 _WARM_UP_SHARE = 0.1
 _MAX_GRADIENT_NORM = 1.0
 
@@ -161,7 +161,8 @@ class Trainer:
 
 def batches(examples: Sequence[Example], training: Training, epochs: int) -> Iterator[list[Example]]:
     size, shuffler = training.batch_size, random.Random(training.seed)
-    group = size * _BATCHES_SORTED_TOGETHER
+    share = int(len(examples) / size * _SORTED_SHARE)
+    group = size * min(_MAX_SORTED_BATCHES, max(_MIN_SORTED_BATCHES, share))
     for _ in range(epochs):
         order = shuffler.sample(examples, len(examples))
         for start in range(0, len(order), group):

@@ -37,6 +37,7 @@ _ENCODERS: dict[TextKind, tuple[Pretrained, Pretrained]] = {
 
 # Its outputs are a fifth of BERT's size, so its new head learns slowly. With fewer steps, it finds few spans.
 _MIN_MPNET_STEPS = 150
+_MAX_BATCH_WORDS = 640
 
 # The default is a base-size model if two cores train it within this time.
 _AFFORDABLE_SECONDS, _REFERENCE_CORES = 600, 2
@@ -99,13 +100,18 @@ def default_encoder(
 
 
 def encoder_defaults(config: Mapping[str, Any], sentences: Sequence[Sentence]) -> Training:
-    """A small training set gets more epochs and smaller batches, so that it has enough steps."""
-    words = sum(len(folded_words(sentence.text)) for sentence in sentences)
+    """A small training set gets more epochs and smaller batches, so that it has enough steps.
+
+    Long texts get smaller batches for the same reason. A wider model needs fewer epochs.
+    """
+    texts, words = len(sentences) or 1, sum(len(folded_words(each.text)) for each in sentences) or 1
     width = config.get("hidden_size") or config.get("dim") or 768
-    epochs = min(30, max(3, round(1300 / math.sqrt(words or 1))))
-    batch_size = 8 if len(sentences) < 128 else 16 if len(sentences) < 2000 else 32
+    scale, minimum = (1300, 3) if width <= 384 else (750, 2)
+    epochs = min(30, max(minimum, round(scale / math.sqrt(words))))
+    batch_size = 8 if texts < 128 else 16 if texts < 2000 else 32
+    batch_size = min(batch_size, max(2, _MAX_BATCH_WORDS * texts // words))
     if config.get("model_type") == "mpnet":
-        epochs = max(epochs, math.ceil(_MIN_MPNET_STEPS / math.ceil((len(sentences) or 1) / batch_size)))
+        epochs = max(epochs, math.ceil(_MIN_MPNET_STEPS / math.ceil(texts / batch_size)))
     return Training(
         epochs=epochs,
         batch_size=batch_size,
