@@ -12,6 +12,7 @@ from ..config.formats import format_names, one_format
 from ..config.functions import loaded_system
 from ..config.recipe import PRESETS, Recipe, preset
 from ..config.study import Study
+from ..core import Corpus
 from ..data import ReadOptions, load_corpus
 from ..data.options import LAYOUTS
 from ..data.rule_files import list_files, with_rules
@@ -181,47 +182,72 @@ def _named(flags: dict[str, Any]) -> "Extractor":
     from ...server.training.settings import RECORD_NAME
     from ..extraction.extractor import Extractor
     from ..systems import for_system
-    from ..systems.encoder.choice import missing_libraries
     from ..systems.encoder.system import is_classifier
 
     run, recipe, data, model, system = (flags[name] for name in ("run", "recipe", "data", "model", "system"))
-    if (run and recipe) or (flags["cell"] and not run):
-        raise click.UsageError("--run cannot go with --recipe, and --cell needs --run")
+    if run and recipe:
+        raise click.UsageError("--run cannot go with --recipe. Give one of them.")
+    if flags["cell"] and not run:
+        raise click.UsageError("--cell needs --run, the folder that holds the cell.")
     if flags["preset"] and (run or system):
-        raise click.UsageError("--preset cannot go with --run or --system")
+        raise click.UsageError("--preset cannot go with --run or --system, which also choose the system.")
     if run:
         return Extractor.from_run(run, model=model, data=data, cell=flags["cell"], system=system)
     if model and Path(model).is_dir() and not (system or recipe or flags["url"]) and is_classifier(model):
         system, model = f"encoder:{model}", None
-    prompted = model or flags["preset"] or flags["descriptions"] or _typed_flags_for_a_model()
-    if data and not (recipe or system or prompted):
-        system = "crf" if missing_libraries() else "encoder"
-        click.echo(f"Labelling with {system}. `client select` compares it with other systems.", err=True)
+    corpus = load_corpus(data) if data else None
     if recipe:
         format_names(filter(None, [flags["format"]]))  # the recipe may name a format of that file
         extractor = Extractor.load(recipe)
-    elif system:
+    elif system or (corpus and flags["preset"]):
         extractor = Extractor(recipe=Recipe())
-    elif data:
-        extractor = Extractor(recipe=Recipe(**preset("best")))
+    elif corpus:
+        extractor = Extractor(recipe=_default_recipe(corpus, flags))
     elif flags["rules"] and not (model or flags["descriptions"] or flags["preset"] or flags["url"]):
         extractor = Extractor(recipe=Recipe(system="rules"))
     elif flags["descriptions"] or not model or flags["url"] or Path(model, RECORD_NAME).exists():
         extractor = Extractor.zero_shot(())
     else:
-        raise click.UsageError("Give --run, --recipe, --data or --labels, or a tuned model")
+        raise click.UsageError("Give --run, --recipe, --data or --labels, or a tuned model.")
     if flags["preset"]:
-        kept = extractor.recipe
-        recipe = Recipe(**preset(flags["preset"]), descriptions=kept.descriptions, guidelines=kept.guidelines)
-        recipe = replace(recipe, intents=kept.intents)
-        extractor = replace(extractor, recipe=recipe, trained=None)
+        kept = {name: getattr(extractor.recipe, name) for name in ("descriptions", "guidelines", "intents")}
+        extractor = replace(extractor, recipe=Recipe(**preset(flags["preset"]), **kept), trained=None)
     if system:
         extractor = replace(extractor, recipe=for_system(loaded_system(system), extractor.recipe))
-    if data:
-        learning = Extractor.from_corpus(load_corpus(data), extractor.recipe, extractor.model)
+    if corpus:
+        learning = Extractor.from_corpus(corpus, extractor.recipe, extractor.model)
         split_over = extractor.split_over if recipe else learning.split_over
         rules = learning.rules.updated(extractor.rules)
         extractor = replace(
             learning, min_confidence=extractor.min_confidence, split_over=split_over, rules=rules
         )
     return replace(extractor, model=extractor.model.named(model))
+
+
+def _default_recipe(corpus: Corpus, flags: dict[str, Any]) -> Recipe:
+    """For --data without a system: the best tagger, which guides a language model if a flag asks for one.
+
+    A server that happens to be running changes nothing.
+    """
+    from ..systems import for_system
+
+    tagger, changes = _best_tagger(), typed(Recipe, flags)
+    if not (flags["model"] or flags["descriptions"] or _typed_flags_for_a_model()):
+        recipe, description = for_system(tagger, Recipe()), tagger
+    else:
+        # A tagger cannot propose a label that it has never seen.
+        has_new_labels = not corpus.labels.issuperset(changes.get("descriptions", ()))
+        decoding = changes.get("decoding", "grounded" if has_new_labels else "guided")
+        recipe = Recipe(format="value-first", retrieval="cover", decoding=decoding)
+        description = f"the language model and {decoding} decoding"
+        if recipe.has_guide:
+            recipe = replace(recipe, guide=tagger)
+            description = f"{tagger}, and the language model for the spans that {tagger} is unsure of"
+    click.echo(f"Labelling with {description}. `client select` compares it with other systems.", err=True)
+    return recipe
+
+
+def _best_tagger() -> str:
+    from ..systems.encoder.choice import missing_libraries
+
+    return "crf" if missing_libraries() else "encoder"

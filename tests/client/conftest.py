@@ -38,6 +38,12 @@ def apart(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def quick_default_tagger(monkeypatch):
+    """`extract --data` without a system would otherwise train a base-size encoder for minutes."""
+    monkeypatch.setattr("slotbench.client.cli.extractor_flags._best_tagger", lambda: "crf")
+
+
 @pytest.fixture
 def corpus_file(scripted):
     """Writes lines such as `fly to [Oslo](city)` as JSONL, and teaches the scripted server their answers."""
