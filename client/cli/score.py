@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ...analysis import Match, Resample
 
 
-@command(main="--gold --pred --match --split --json")
+@command(main="--gold --pred --match --intents --split --json")
 @flag(
     "--gold",
     section=DATA,
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     help="Predictions for the same texts, or - for stdin.",
 )
 @flags_of(Study, "match", "resample")
+@flag("--intents", section=SCORING, is_flag=True, help="Also give intent accuracy and frame accuracy.")
 @flag(
     "--split",
     section=DATA,
@@ -52,6 +53,7 @@ def score(
     pred: str,
     match: "Match",
     resample: "Resample",
+    intents: bool,
     split: str | None,
     pred_label_column: str | None,
     seed: int,
@@ -74,10 +76,12 @@ def score(
         pred_reading=pred_reading,
         seed=seed,
         resample=resample,
+        intents=intents,
     )
     for note in result.notes:
         click.echo(printable(note), err=True)
     if as_json:
         click.echo(json.dumps(result.to_dict()))
     else:
-        Console().print(result.tables["scores"], "", result.tables["labels"])
+        first, *others = result.tables.values()
+        Console().print(first, *(part for table in others for part in ("", table)))

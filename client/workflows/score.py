@@ -21,6 +21,7 @@ from ..data.records import Entry
 from ..data.teachers import seen_by_teachers, was_seen
 from ..errors import InputError
 from ..progress import counted
+from .intent_score import paired_intents, with_intents
 
 Labelled = str | Path | Corpus | InMemory
 Read = Callable[[str | Path | Table], tuple[list[Entry], list[str]]]
@@ -37,11 +38,14 @@ def score(
     pred_reading: ReadOptions | None = None,
     seed: int = 0,
     resample: Resample = "documents",
+    intents: bool = False,
 ) -> Score:
-    """Each side is a corpus, a path, a frame or a list of objects, with the same text in the same order.
+    """Scores any system's predictions against gold labels, as `client score` does.
 
-    Of a side with splits, `split` is scored: test by default. Texts may differ in white space and case,
-    and one side may hold documents where the other holds their sentences. Gold's records are the unit.
+    `gold` and `pred` are each a corpus, a path, a data frame or a list of objects. They must hold the same
+    text in the same order, but white space and case may differ. One may hold whole documents where the other
+    holds their sentences, and the gold's records are then the units that are scored. If either has splits,
+    `split` chooses one, by default test. With `intents`, the result is an `IntentScore`.
     """
     check_resample(resample)
     gold, pred = _listed(gold, split), _listed(pred, split)
@@ -73,13 +77,15 @@ def score(
     if unplaced := sum(each.start is None for row in rows for each in found[row]):
         notes.append(f"The false positives include {counted(unplaced, 'predicted values')} not in the text.")
     by_document = resample == "documents" and reading.group_column != NO_GROUPS
-    result = score_mentions(
-        [mentions_of(sentences[row]) for row in rows],
-        [[each[:4] for each in found[row]] for row in rows],
-        match=match,
-        seed=seed,
-        documents=[sentences[row].document for row in rows] if by_document else None,
-    )
+    scored = [sentences[row] for row in rows]
+    mentions = list(map(mentions_of, scored)), [[each[:4] for each in found[row]] for row in rows]
+    documents = [each.document for each in scored] if by_document else None
+    result = score_mentions(*mentions, match=match, seed=seed, documents=documents)
+    if intents:
+        pairs = paired_intents(expected, predicted, rows)
+        result = with_intents(result, pairs, *mentions, seed=seed, documents=documents)
+    elif any(each.intent for each in scored) and any(each.sentence.intent for each in predicted):
+        notes.append("The gold data and the predictions have intents. --intents scores them too.")
     if result.gold and result.predicted and not _labels(expected) & _labels(predicted):
         notes.append("The predictions and the gold data have no label in common.")
     return replace(result, notes=tuple(notes))
