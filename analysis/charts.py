@@ -19,15 +19,15 @@ _MAX_LEVELS = 4
 # By chart: the title of its horizontal axis, and a cell's value there.
 _COSTS: dict[str, tuple[str, Callable[[Row], float | None]]] = {
     "time": (
-        "Seconds for 1,000 sentences",
+        "Seconds per 1,000 sentences",
         lambda cell: cell["sentences_per_second"] and 1000 / cell["sentences_per_second"],
     ),
     "price": (
-        "Cost of 1,000 sentences",
+        "Cost per 1,000 sentences",
         lambda cell: cell["cost"] and 1000 * cell["cost"] / cell["sentences"],
     ),
     "tokens": (
-        "Tokens a sentence, prompt and reply",
+        "Prompt and reply tokens per sentence",
         lambda cell: cell["tokens_per_sentence"] if cell["model"] else None,
     ),
 }
@@ -44,7 +44,7 @@ class Chart:
 
 
 def charts(findings: Findings, model: str | None = None) -> list[Chart]:
-    """Every chart that has something to show. With `model`, of its recipes and the taggers."""
+    """Every chart that has something to show. With `model`, other models are left out."""
     everything = findings.all_cells
     # Numbered over the whole report, so that a system has one colour in every chart and view.
     keys = [*map(_system, findings.mean_cells.to_dicts() + everything.to_dicts())]
@@ -78,7 +78,7 @@ def _system(cell: Row) -> Hashable:
 
 
 def _of_model(cells: Sequence[Row], model: str | None) -> list[Row]:
-    """Without other models' recipes, and without the baselines that are only theirs."""
+    """Leaves out other models' recipes, and the baselines that belong only to those recipes."""
     own = [cell for cell in cells if model is None or cell["model"] in (model, None)]
 
     def is_foreign(baseline: Row) -> bool:
@@ -121,7 +121,9 @@ class _View:
         for name, plot in (plots | {name: self._cost(name) for name in _COSTS}).items():
             if plot.series:
                 limit = len(plot.series) if name in _COSTS else MAX_SERIES
-                note = f"The best {limit} of {len(plot.series)} lines." * (len(plot.series) > limit)
+                note = f"Only the best {limit} of {len(plot.series)} lines are shown." * (
+                    len(plot.series) > limit
+                )
                 svg = plot_svg(replace(plot, series=plot.series[:limit]))
                 yield Chart(name, self.data, self.split, svg, note)
 

@@ -31,6 +31,8 @@ _DEPENDENT_SETTINGS = {
 }
 COUNTING_SYSTEMS = ("copy", "counts")
 """The systems that only look up values in the labelled sentences."""
+# The user's own function, and another tool's predictions. They do not learn from the training sample.
+_EXTERNAL_SYSTEMS = ("function", "predictions")
 
 COMPARISONS = pl.Schema(
     {
@@ -82,7 +84,17 @@ def training_sample(cell: Row) -> TrainingSample:
 
 def main_sample(cells: Iterable[Row]) -> TrainingSample:
     """The first draw of the largest training sample. Verdicts and selections use only this sample."""
-    return max(map(training_sample, cells), key=lambda training: (training[0], -training[1]))
+
+    def rank(cell: Row) -> tuple[bool, float, int]:
+        size, draw = training_sample(cell)
+        return cell["system"] not in _EXTERNAL_SYSTEMS, size, -draw
+
+    return training_sample(max(cells, key=rank))
+
+
+def competes_in(cell: Row, sample: TrainingSample) -> bool:
+    """Whether the cell is a rival of those that learned from `sample`. An external system always is."""
+    return cell["system"] in _EXTERNAL_SYSTEMS or training_sample(cell) == sample
 
 
 def is_baseline_for(baseline: Row, cell: Row) -> bool:
@@ -101,7 +113,7 @@ def is_baseline_for(baseline: Row, cell: Row) -> bool:
 
 
 def is_guide_of(baseline: Row, cell: Row) -> bool:
-    """Whether the baseline is the guide of this guided cell: what it predicts without the model."""
+    """Whether the baseline is the tagger that guides this cell's decoding."""
     if not baseline["baseline"] or cell["decoding"] != "guided" or not is_baseline_for(baseline, cell):
         return False
     return bool(baseline["decoding"]) or settings_of(cell).get("guide") == _full_system(baseline)

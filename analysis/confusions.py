@@ -18,10 +18,10 @@ ERROR_CAUSES = pl.Schema(
 )
 
 _IN_WORDS = {
-    "wrong_label": "`{gold}` written as `{predicted}`",
+    "wrong_label": "`{gold}` labelled as `{predicted}`",
     "wrong_boundary": "`{gold}` with a wrong boundary",
-    "missed": "missed `{gold}`",
-    "spurious": "spurious `{predicted}`",
+    "missed": "missed `{gold}` spans",
+    "spurious": "spurious `{predicted}` spans",
     "unknown_label": "the unknown label `{predicted}`",
     "not_in_sentence": "`{predicted}` with a value that is not in the sentence",
 }
@@ -78,7 +78,7 @@ def _spans() -> pl.Expr:
 
 
 def label_confusions(causes: pl.DataFrame) -> pl.DataFrame:
-    """For each cell and pair of labels, how many gold spans of the one were written as the other."""
+    """For each cell, how many spans of each gold label were given each other label."""
     confused = causes.filter(pl.col("false_negatives") > 0, kind="wrong_label")
     return confused.select("cell", "gold", "predicted", count="false_negatives")
 
@@ -88,7 +88,7 @@ def break_down(a: pl.DataFrame, b: pl.DataFrame, gold: int) -> pl.DataFrame:
 
     F1 is 2 TP / D, where D = TP + FP + gold. The difference between two systems is then exactly
     2 / (Da Db) * ((gold + mean FP) * ΔFN + mean TP * ΔFP), which is linear in the errors. So the shares add
-    up to the difference, and a cause that both systems have equally often has none.
+    up to the difference, and a cause that both systems have equally often gets a share of 0.
     """
     true = [gold - int(each["false_negatives"].sum()) for each in (a, b)]
     false = [int(each["false_positives"].sum()) for each in (a, b)]

@@ -12,7 +12,7 @@ import polars as pl
 
 from .bootstrap import Estimate, excludes_zero, simultaneous_intervals
 from .comparisons import Row, ScoredCell, settings_of, training_sample
-from .wording import join_names, shared_words
+from .wording import join_names, plural, shared_words
 
 CURVES = pl.Schema(
     {
@@ -118,7 +118,7 @@ def curve_rows(points: Sequence[CurvePoint]) -> list[Row]:
         | {
             "name": point.name,
             "cell": point.row["id"],
-            "train_sentences": _sentences(point),
+            "train_sentences": _sentences(point) or None,
             "draws": len(point.draws),
             "f1": point.score.value,
             "deviation": point.deviation,
@@ -134,9 +134,12 @@ def curve_summary(points: Sequence[CurvePoint], unit: str) -> str | None:
     """Says which system leads at which training size. Each model uses its best recipe there."""
     points = [point for point in points if _sentences(point)]
     sizes = Counter(point.series for point in points)
+    points = [point for point in points if sizes[point.series] > 1]
+    # A baseline may have a further size, at which it would lead for lack of rivals.
+    compared = {point.size for point in points if not point.row["baseline"]}
     by_size: dict[float, dict[str, CurvePoint]] = defaultdict(dict)
     for point in sorted(points, key=lambda point: (point.size, -point.score.value)):
-        if sizes[point.series] > 1:
+        if point.size in compared:
             by_size[point.size].setdefault(point.row["model"] or point.name, point)
     if not by_size:
         return None
@@ -144,13 +147,13 @@ def curve_summary(points: Sequence[CurvePoint], unit: str) -> str | None:
     first, last = (_top(step) for step in (steps[0], steps[-1]))
     stretches = [list(group) for _, group in groupby(steps, _leader)]
     clauses = [
-        f"{_leader(group[0])} leads up to about {_crossing(group[-1], later[0]):,} labelled sentences"
+        f"{_leader(group[0])} is best with up to about {_crossing(group[-1], later[0]):,} training sentences"
         for group, later in pairwise(stretches)
     ]
-    leader = _leader(steps[-1])
-    text = f"{', '.join(clauses)}, and {leader} from there on" if clauses else f"{leader} leads at every size"
+    last_clause = "and {} is best with more" if clauses else "{} is best at every training size"
+    text = ", ".join([*clauses, last_clause.format(_leader(steps[-1]))])
     text += (
-        f". The best {unit} goes from {first.score.value:.1f} with {_sentences(first):,} "
+        f". The best {unit} goes from {first.score.value:.1f} with {plural(_sentences(first), 'sentence')} "
         f"to {last.score.value:.1f} with {_sentences(last):,}"
     )
     contested = [list(step.values()) for step in steps if len(step) > 1]
@@ -159,7 +162,7 @@ def curve_summary(points: Sequence[CurvePoint], unit: str) -> str | None:
         step[0] for step, lead in zip(contested, leads, strict=True) if not excludes_zero(lead.simultaneous)
     )
     if at := [f"{_sentences(point):,}" for point in not_significant]:
-        text += f". The lead is not significant at {join_names(at)}"
+        text += f". With {join_names(at)} sentences, the lead over the runner-up is not significant"
     return f"Learning curve on {first.row['data']} {first.row['split']}: {text}."
 
 

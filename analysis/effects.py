@@ -194,7 +194,8 @@ def _draw_clauses(points: Sequence[CurvePoint]) -> list[str]:
     if best.deviation is None:
         return []
     text = (
-        f"over {len(best.draws)} draws, {best.name} averages {best.score.value:.1f} (SD {best.deviation:.1f})"
+        f"over {len(best.draws)} draws, {best.name} averages {best.score.value:.1f} "
+        f"(standard deviation {best.deviation:.1f})"
     )
     if len(points) == 1:
         return [text]
@@ -202,7 +203,7 @@ def _draw_clauses(points: Sequence[CurvePoint]) -> list[str]:
         all(cell.score.value >= point.at(draw).score.value for point in points)
         for draw, cell in best.draws.items()
     )
-    return [f"{text}, and is best in {won} of them"]
+    return [f"{text}, and is the best recipe in {won} of the draws"]
 
 
 def _effect_clauses(effects: Sequence[Row], unit: str) -> list[str]:
@@ -210,13 +211,13 @@ def _effect_clauses(effects: Sequence[Row], unit: str) -> list[str]:
     for row in effects:
         largest.setdefault(row["axis"], row)
     significant = [
-        "{axis} by {effect:.1f} ({better} over {worse})".format_map(row)
+        "{axis}={better} beats {axis}={worse} by {effect:.1f} {unit}".format(**row, unit=unit)
         for row in largest.values()
         if row["significant"]
     ]
     clauses = []
     if significant:
-        clauses.append(f"with the rest held equal, {unit} changes with {join_names(significant, 'and')}")
+        clauses.append(f"with the other settings fixed, {join_names(significant, 'and')}")
     # A smaller effect of a setting may be significant even if its largest is not.
     not_significant = [
         axis for axis in largest if not any(row["significant"] for row in effects if row["axis"] == axis)
@@ -224,7 +225,7 @@ def _effect_clauses(effects: Sequence[Row], unit: str) -> list[str]:
     if not_significant:
         clauses.append(f"there is no significant effect of {join_names(not_significant)}")
     if (deviation := effects[0]["redraw_deviation"]) is not None:
-        clauses.append(f"another draw moves a score by {deviation:.1f} (SD)")
+        clauses.append(f"between draws, a recipe's score has a standard deviation of {deviation:.1f}")
     return clauses
 
 
@@ -233,9 +234,10 @@ def _stability_clauses(rows: Sequence[Row]) -> list[str]:
         return []
     best, lost = rows[0]["best_overall"], [row for row in rows if row["lead"] < 0]
     if not lost:
-        return [f"the best format is {best} in each of {len(rows)} settings"]
+        return [f"the best format is {best} in all {len(rows)} combinations of the other settings"]
     beaten = sum(row["significant"] for row in lost) or "none"
     return [
-        f"the best format is {best} in {len(rows) - len(lost)} of {len(rows)} settings, "
-        f"and it is significantly beaten in {beaten}"
+        f"the best format is {best} in {len(rows) - len(lost)} of the {len(rows)} combinations of the other "
+        "settings",
+        f"another format is significantly better in {beaten} of the combinations",
     ]

@@ -49,18 +49,20 @@ def explain(
             shares = breakdown_of(winner, cell["id"])
             if (loss := float(shares["share"].sum())) >= _MIN_LOSS:
                 draw = " in the first draw" * (max(best["draws"], cell["draws"]) > 1)
-                opening = f"{names[cell['id']]} loses {loss:.1f} micro F1 to {names[winner]}{draw}"
-                sentences.append(f"{opening}: {_largest_causes(shares, loss)}.")
+                sentences.append(f"{names[cell['id']]} trails {names[winner]} by {loss:.1f} micro F1{draw}.")
+                sentences.append(_largest_causes(shares, loss))
     own = confusions.filter(pl.col("cell").is_in(list(names)), pl.col("count") >= _MIN_CONFUSED)
     for worst in own.sort("count", descending=True, maintain_order=True).head(1).to_dicts():
-        confusion = f"{names[worst['cell']]} writes `{worst['gold']}` as `{worst['predicted']}`"
+        confusion = f"{names[worst['cell']]} labels `{worst['gold']}` as `{worst['predicted']}`"
         sentences.append(f"The most frequent confusion: {confusion} {worst['count']:,} times.")
     return sentences
 
 
 def _largest_causes(shares: pl.DataFrame, loss: float) -> str:
-    # A cause of under a tenth of the largest explains nothing.
+    # Leave out causes that are under a tenth of the largest.
     largest = shares.filter(pl.col("share") > pl.col("share").max() / 10).head(_MAX_CAUSES).to_dicts()
-    text = join_names([f"{cause_in_words(each)} costs {each['share']:.1f}" for each in largest], "and")
-    won_back = sum(each["share"] for each in largest) - loss
-    return f"{text}, while other causes win back {won_back:.1f}" if won_back >= _MIN_LOSS else text
+    causes = join_names([f"{cause_in_words(each)} ({each['share']:.1f} points)" for each in largest], "and")
+    text = f"The main {'causes are' if len(largest) > 1 else 'cause is'} {causes}."
+    if (regained := sum(each["share"] for each in largest) - loss) >= _MIN_LOSS:
+        text += f" It regains {regained:.1f} points by making fewer other errors."
+    return text

@@ -43,7 +43,7 @@ class Findings:
     error_causes: pl.DataFrame
     """Each cell's false positives and false negatives, by kind of error, gold label and predicted label."""
     intent_confusions: pl.DataFrame
-    """For each cell and pair of intents, how many sentences of the one were given the other."""
+    """For each cell, how many sentences of each gold intent were given each other intent."""
     intent_comparisons: pl.DataFrame
     """As `comparisons`, in intent accuracy and in frame accuracy. `metric` says which."""
     selections: tuple[Selection, ...]
@@ -68,14 +68,14 @@ class Findings:
 
     @cached_property
     def _recommendations_by_model(self) -> dict[str | None, list[Recommendation]]:
-        """Among all systems, under None. With several models, also among each one's and the taggers."""
+        """Under None, the overall recommendations. Under a model, those among its recipes and the taggers."""
         models = self.cells["model"].drop_nulls().unique(maintain_order=True).to_list()
         by_model = {model: self._recommender.recommendations(model) for model in models if len(models) > 1}
         return {None: self.recommendations, **by_model}
 
     @cached_property
     def confusions(self) -> pl.DataFrame:
-        """For each cell and pair of labels, how many gold spans of the one were written as the other."""
+        """For each cell, how many spans of each gold label were given each other label."""
         return label_confusions(self.error_causes)
 
     def breakdown(self, a: str, b: str) -> pl.DataFrame:
@@ -106,7 +106,7 @@ class Findings:
 
     @property
     def main_verdicts(self) -> list[Verdict]:
-        """Without those on taggers alone, which would repeat the recommendation."""
+        """The verdicts to print. A verdict on taggers alone would repeat the recommendation."""
         hidden = ["model curve", *["taggers"] * bool(self.recommendations)]
         return [verdict for verdict in self._verdicts if verdict.topic not in hidden]
 
@@ -172,9 +172,8 @@ def notes_on(cells: pl.DataFrame, predictions: pl.DataFrame) -> Iterator[str]:
         ceiling = group.sort("sentences")["recall_ceiling"][-1]
         names = join_names(group["name"].unique().sort().to_list(), "and")
         yield (
-            f"{data} {split}: gold spans overlap, and {names} "
-            f"cannot predict spans that do. That costs at least {100 - ceiling:.1f}% of the gold spans, "
-            f"and caps F1 at about {200 * ceiling / (100 + ceiling):.1f}."
+            f"{data} {split}: some gold spans overlap, but {names} cannot predict overlapping spans. "
+            f"This limits recall to {ceiling:.1f}, and F1 to about {200 * ceiling / (100 + ceiling):.1f}."
         )
     places = cells.select("model", "data", "split", cell="id")
     faults = predictions.select("cell", "fault").drop_nulls().join(places, on="cell").sort(places.columns[:3])

@@ -1,4 +1,4 @@
-"""Likely errors in the gold: places where good systems, which were not trained on them, contradict it."""
+"""Likely errors in the gold: spans on which good systems agree with each other, but not with the gold."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -55,13 +55,16 @@ class GoldCheck:
         where = f"{self.data} {self.split}"
         if not self.voters:
             return (
-                f"The gold of {where} was not checked. That takes a system with at least {MIN_VOTER_F1} F1 "
-                "that gives confidences, or two different systems with that score."
+                f"The gold labels of {where} were not checked for errors. The check needs two different "
+                f"systems with at least {MIN_VOTER_F1} F1, or one such system that gives confidences."
             )
         found = plural(len(self.suspects), "likely error") if len(self.suspects) else "no likely error"
         sentences = plural(min(voter["sentences"] for voter in self.voters), "sentence")
         names = join_names([full_name(voter) for voter in self.voters], "and")
-        return f"The gold of {where} has {found} in {sentences}, which were checked against {names}."
+        return (
+            f"The gold labels of {where} have {found} in {sentences}. "
+            f"They were checked against the predictions of {names}."
+        )
 
 
 def check_gold(cells: Sequence[Cell], rows: Mapping[str, Row], sentences: pl.DataFrame) -> GoldCheck:
@@ -91,7 +94,7 @@ def _contradicted(voters: Sequence[Matched], gold: pl.DataFrame) -> pl.DataFrame
         .filter(pl.col("votes") == len(voters), pl.col("confidence").fill_null(len(voters) > 1) >= minimum)
     )
     if len(voters) == 1:
-        agreed = agreed.filter(~among("key", _against_the_usual(agreed, gold)))
+        agreed = agreed.filter(~among("key", _rarer_than_gold(agreed, gold)))
     same_place = (pl.col("start") == pl.col("start_other")) & (pl.col("end") == pl.col("end_other"))
     in_gold = (
         _overlapping(agreed, gold)
@@ -110,8 +113,8 @@ def _contradicted(voters: Sequence[Matched], gold: pl.DataFrame) -> pl.DataFrame
     return agreed.join(in_gold, on="key", how="left").select(*_SPAN, "gold", "confidence", kind=kind)
 
 
-def _against_the_usual(predicted: pl.DataFrame, gold: pl.DataFrame) -> pl.Series:
-    """The keys of predictions that the rest of the gold has less often than each span they would replace."""
+def _rarer_than_gold(predicted: pl.DataFrame, gold: pl.DataFrame) -> pl.Series:
+    """The keys of predictions whose label and value are rarer in the gold than those they would replace."""
     pair = pl.format("{}: {}", "label", "value").str.to_lowercase().alias("pair")
     counts = gold.group_by(pair).len()
 
@@ -135,7 +138,7 @@ def _extra(voters: Sequence[Matched], gold: pl.DataFrame, texts: pl.Series) -> p
     def counted(texts: pl.Series, name: str) -> pl.DataFrame:
         return texts.str.extract_all(_WORD).explode().drop_nulls().alias("word").value_counts(name=name)
 
-    # The span's own occurrence is one of the labelled, so a word that occurs nowhere else has a share of 0.
+    # The span itself counts as a labelled occurrence, so a word that occurs nowhere else has a share of 0.
     shares = (
         counted(gold["value"], "labelled")
         .join(counted(texts, "total"), on="word", how="left")

@@ -1,4 +1,4 @@
-"""Intents: which sentences have the right one, which are confused, and how systems differ in them."""
+"""Intents: which cells can be scored on them, which intents are confused, and the paired differences."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ INTENT_COMPARISONS = pl.Schema({"metric": pl.String(), **COMPARISONS})
 
 
 def scorable(results: Results, metric: Metric) -> Results:
-    """Under a metric of intents, only the cells that predict them, on splits whose gold has them."""
+    """For intent or frame accuracy, keeps only the cells that predict intents and have gold intents."""
     if metric not in INTENT_METRICS:
         return results
     splits = results.sentences.drop_nulls("intent").select("data", "split")
@@ -29,7 +29,9 @@ def scorable(results: Results, metric: Metric) -> Results:
     if len(cells) == len(results.cells):
         return results
     others = results.cells.join(cells, on="id", how="anti")["name"].unique().sort().to_list()
-    note = f"Left out, for lack of intents: {join_names(others, 'and')}."
+    note = (
+        f"Left out, because they have no predicted intents or no gold intents: {join_names(others, 'and')}."
+    )
     predictions = results.predictions.join(cells, left_on="cell", right_on="id", how="semi")
     return replace(results, cells=cells, predictions=predictions, notes=(*results.notes, note))
 

@@ -1,11 +1,11 @@
-"""A page or an export replaces only an earlier one, and never another file of the user's."""
+"""Checks that a page or an export overwrites only an earlier page or export, and no other file."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 _STARTS = {
     ".md": b"### ",
-    ".tex": rb"\begin{table}",
+    ".tex": rb"\begin{table",
     ".svg": b'<svg id="slotben',
     ".json": b'[{"data": {"text',
     ".xml": b"<View>\n  <Style>",
@@ -20,7 +20,7 @@ def check_page(path: Path) -> None:
 
 
 def check_export(folder: Path, names: Sequence[str], suffix: str) -> None:
-    """A table's name, such as `scores`, may well be that of the user's own file."""
+    """Refuses to overwrite a file of the user's that has a table's name, such as `scores.csv`."""
     for path in (folder / f"{name}{suffix}" for name in names):
         if suffix in _STARTS:
             exported = _start(path).startswith(_STARTS[suffix])

@@ -31,16 +31,16 @@ class Recommendation:
     split: str
     """The split that it was chosen on: dev, wherever there is a dev score."""
     f1: float
-    """On that split. With several draws it is their mean, and `cell` is the first draw."""
+    """The score on `split`. With several draws, this is their mean, and `cell` is the first draw."""
     ci: list[float]
     test_cell: str | None
-    """The same system on test, if it was chosen elsewhere and also scored there."""
+    """The same system's cell on test, if it was chosen on another split and also scored on test."""
     test_f1: float | None
     test_ci: list[float] | None
     fastest: str
     """The cell of the fastest system that is not significantly worse. It may be `cell`."""
     notes: list[str]
-    """That fastest system if it is another one, and any reasons for caution."""
+    """A sentence on the fastest system, if it is not the recommended one, and any reasons for caution."""
     command: str | None
     """The command that labels text with it. None without a run folder, and for another tool's output."""
 
@@ -109,8 +109,8 @@ class Recommender:
         fastest, notes = _fastest(row, leads), []
         if fastest is not row:
             notes.append(
-                f"The fastest system that is not significantly worse is {full_name(fastest)}, "
-                f"at {fastest[f1]:.1f}. {cost_in_words(fastest)}".strip()
+                f"For speed, consider {full_name(fastest)} ({score_in_words(fastest, self.metric)}): it is "
+                f"the fastest system that is not significantly worse. {cost_in_words(fastest)}".strip()
             )
         notes += [*_cautions(row, cells), *self._on_test(winner, cells, on_test)]
         return Recommendation(
@@ -131,9 +131,10 @@ class Recommender:
         )
 
     def _winner(self, cells: Sequence[ScoredCell], known: Sequence[Row]) -> tuple[ScoredCell, list[Lead]]:
-        """The highest score on the most sentences, and its leads. Equal scores go to the fewest tokens.
+        """The best of the systems with the most sentences, and its leads. The fewest tokens break a tie.
 
-        A system that was scored on other sentences must beat it significantly, or be what `select` chose.
+        A system that was scored on other sentences wins only if it is significantly better on the shared
+        ones, or if it is better there and `select` chose it.
         """
 
         def rank(cell: ScoredCell) -> tuple[float, ...]:
@@ -172,16 +173,19 @@ class Recommender:
     def _on_test(
         self, winner: ScoredCell, cells: Sequence[ScoredCell], on_test: Sequence[ScoredCell]
     ) -> Iterator[str]:
-        """Says what test shows that the choice could not use."""
+        """Notes on systems that were scored only on test, and on any that beats the winner there."""
         row, considered = winner.row, set(map(_system, cells))
         if others := [full_name(cell.row) for cell in on_test if _system(cell) not in considered]:
-            yield f"Not considered, for lack of a score on {row['split']}: {join_names(others, 'and')}."
+            yield (
+                f"The recommendation compares only the systems that were scored on {row['split']}, "
+                f"so it leaves out {join_names(others, 'and')}."
+            )
         for own in [cell for cell in on_test if _system(cell) == _system(winner)][:1]:
             leads = self._leads(own, on_test, self.splits[row["data"], "test"].comparisons)
             if ahead := [lead for lead in leads if lead.delta < 0 and lead.significant]:
                 yield (
-                    f"Test does not confirm the choice: {full_name(ahead[0].other)} is significantly better "
-                    f"there, by {-ahead[0].delta:.1f}."
+                    f"The test split does not confirm this choice: {full_name(ahead[0].other)} is "
+                    f"significantly better on test, by {-ahead[0].delta:.1f} points."
                 )
 
 
@@ -201,25 +205,31 @@ def _fastest(winner: Row, leads: Sequence[Lead]) -> Row:
 
 def cost_in_words(cell: Row) -> str:
     if cell["system"] == "predictions":
-        return "It is another tool's output, so its cost is unknown."
+        return "Its predictions come from another tool, so its cost is unknown."
     parts = [] if cell["model"] or cell["system"] == "function" else ["needs no language model"]
     if cell["model"] and cell["tokens_per_sentence"]:
-        parts.append(f"takes {cell['tokens_per_sentence']:,.0f} tokens a sentence")
+        parts.append(f"uses {cell['tokens_per_sentence']:,.0f} tokens per sentence")
     if cell.get("cost") is not None:
-        parts.append(f"costs {rounded(1000 * cell['cost'] / cell['sentences'], 3)} for 1,000 sentences")
+        parts.append(f"costs {rounded(1000 * cell['cost'] / cell['sentences'], 3)} per 1,000 sentences")
     if cell["sentences_per_second"]:
-        parts.append(f"labels {rounded(cell['sentences_per_second'], 2)} sentences a second")
+        parts.append(f"labels {rounded(cell['sentences_per_second'], 2)} sentences per second")
     return f"It {join_names(parts, 'and')}." if parts else ""
 
 
 def _cautions(winner: Row, cells: Sequence[ScoredCell]) -> Iterator[str]:
     if not all(cell.row["complete"] for cell in cells):
-        yield "The run is incomplete, so the choice may change."
+        yield "The run is incomplete, so the recommendation may change."
     if winner["sentences"] < MIN_RELIABLE_SENTENCES:
         yield f"With only {plural(winner['sentences'], 'sentence')}, the intervals are unreliable."
     if "test" in winner["split"] and len(cells) > 1:
-        yield "It was chosen on test, so its score may flatter it. `client select` chooses on dev."
+        yield (
+            "The recommended system was chosen on test, so its score may be optimistic. "
+            "Use `client select` to choose on dev."
+        )
     if min(winner.get("seen_values", 0), winner.get("new_values", 0)) >= _MIN_VALUES:
         seen, new = winner["seen_value_recall"], winner["new_value_recall"]
         if seen - new >= _LARGE_RECALL_GAP:
-            yield f"It finds {seen:.0f}% of the values seen in training, but {new:.0f}% of new ones."
+            yield (
+                f"The recommended system finds {seen:.0f}% of the values that it saw in training, "
+                f"but only {new:.0f}% of new values."
+            )

@@ -27,6 +27,10 @@ MAX_UNDETECTED_LOSS = 5
 """The check is inconclusive if it lacks the power to detect a loss of this many F1 beyond the tolerance."""
 
 _ROWS_SHOWN = 10
+_TABLE_NOTES = {
+    "labels": "New errors: the increase in false positives and false negatives since the earlier run.",
+    "sentences": "Lost: gold spans that only the new run misses. Added: its new false positives.",
+}
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ class Regression:
 
     @property
     def failed(self) -> bool:
-        """Whether the check did not pass: a cell is worse, or there is one of which it cannot tell."""
+        """Whether any cell is worse, inconclusive or unchecked, or the new run is incomplete."""
         outcomes = {check.outcome for check in self.checks}
         return outcomes != {"not worse"} or bool(self.unchecked) or not self.complete
 
@@ -111,11 +115,11 @@ class Regression:
         lines = [self._line(check) for check in self.checks]
         if self.unchecked:
             names = join_names(self.unchecked, "and")
-            lines.append(f"Not checked, because the earlier run has no counterpart: {names}.")
+            lines.append(f"Not checked, because the earlier run has no matching system: {names}.")
         if not self.complete:
-            lines.append("The later run is incomplete.")
+            lines.append("The new run is incomplete.")
         if self.failed and all(check.outcome != "worse" for check in self.checks):
-            lines.append("The check does not pass, because it cannot rule out a loss.")
+            lines.append("The check does not pass, because it cannot rule out a drop in the score.")
         return "\n".join(lines)
 
     @property
@@ -125,7 +129,9 @@ class Regression:
         for number, check in enumerate((each for each in self.checks if each.outcome == "worse"), 1):
             for kind, frame in (("labels", check.labels), ("sentences", check.broken)):
                 title = f"{kind.capitalize()} that broke: {check.name} on {check.data} {check.split}"
-                note = f"The worst {_ROWS_SHOWN} of {len(frame):,}." * (len(frame) > _ROWS_SHOWN)
+                note = _TABLE_NOTES[kind]
+                if len(frame) > _ROWS_SHOWN:
+                    note += f" These are the worst {_ROWS_SHOWN} of {len(frame):,} {kind}."
                 shown = frame.head(_ROWS_SHOWN).rename(lambda name: name.replace("_", " "))
                 tables[f"broken_{kind}_{number}"] = Table(title, shown, note, decimals=1)
         return tables
@@ -140,23 +146,26 @@ class Regression:
         }
 
     def _line(self, check: Check) -> str:
+        earlier = "it" if check.against == check.name else check.against
         text = (
-            f"{check.name} scores {check.after:.1f} {METRIC_NAMES[self.metric]} where {check.against} scored "
-            f"{check.before:.1f}, on {plural(check.sentences, 'shared sentence')} "
-            f"of {check.data} {check.split} "
-            f"({check.delta:+z.1f}, between {check.ci[0]:+z.1f} and {check.ci[1]:+z.1f})"
+            f"{check.name} scores {check.after:.1f} {METRIC_NAMES[self.metric]} on "
+            f"{plural(check.sentences, 'sentence')} of {check.data} {check.split}. In the earlier run, "
+            f"{earlier} scored {check.before:.1f} on the same sentences. The change is {check.delta:+z.1f} "
+            f"(interval {check.ci[0]:+z.1f} to {check.ci[1]:+z.1f})."
         )
         if check.outcome == "worse":
-            return f"Worse: {text}. The loss is significantly more than the tolerance of {self.tolerance:g}."
+            return f"Worse: {text} The drop is significantly larger than the tolerance of {self.tolerance:g}."
         if check.outcome == "gold changed":
             return (
-                f"Cannot tell, because the gold has changed: {text}. Against its own gold, the earlier run "
-                "scored more. Make a new reference run on the current data."
+                f"Cannot tell, because the gold labels have changed: {text} The earlier run scored higher "
+                "against its own gold labels, so this comparison could hide a drop. "
+                "Make a new reference run on the current data."
             )
-        unsure = check.ci[0] < -self.tolerance
-        caveat = f" A loss of under {check.detectable:.1f} could go unnoticed." * unsure
-        opening = "Too few sentences to tell" if check.outcome == "too few" else "Not significantly worse"
-        return f"{opening}: {text}.{caveat}"
+        if check.ci[0] < -self.tolerance:
+            text += f" The check could miss a drop of less than {check.detectable:.1f} points."
+        if check.outcome == "too few":
+            return f"Too few sentences to tell: {text} Score more sentences in both runs."
+        return f"Not significantly worse: {text}"
 
 
 def check_regression(
@@ -210,9 +219,9 @@ def check_regression(
 
 
 def _gold_has_changed(old: Cell, own: Split, score: float, metric: Metric) -> bool:
-    """Whether the later gold is unfair to the earlier cell, as after a label was renamed.
+    """Whether the later gold is unfair to the earlier cell, for example because a label was renamed.
 
-    Its lowered `score` would then hide a loss.
+    `score` is the earlier cell's score against the later gold. If it is too low, it could hide a loss.
     """
     shared = among("sentence", old.predictions["sentence"])
     earlier, later = (set(split.gold.filter(shared)["label_key"]) for split in (own, old.split))
@@ -245,7 +254,10 @@ def candidates(results: Results, match: Match) -> list[list[Cell]]:
 def paired_cells(
     before: Results, after: Results, metric: Metric, match: Match
 ) -> Iterator[tuple[Cell, Cell, Split]]:
-    """An earlier and a later cell on their shared sentences, with the later gold, and the earlier gold."""
+    """Yields an earlier cell, its later counterpart and the earlier gold.
+
+    Both cells are restricted to their shared sentences, and have the later gold.
+    """
     earlier = candidates(before, match)
     for later in candidates(after, match):
         texts = _texts(after, later[0])
@@ -268,6 +280,7 @@ def _texts(results: Results, cell: Cell) -> pl.DataFrame:
 
 
 def _renumbered(cell: Cell, numbers: pl.DataFrame, like: Cell) -> Cell:
+    """The earlier cell, with the sentence numbers and the gold of the later cell `like`."""
     joined = cell.predictions.join(numbers.select("sentence", "sentence_after"), on="sentence")
     predictions = joined.with_columns(sentence="sentence_after").sort("sentence")
     return replace(cell, predictions=predictions, split=like.split)

@@ -191,7 +191,7 @@ def analyse(
             ranked, concluded = _concluded_from_means(rows, ranked.cells, metric, seed)
         standings[rows[0]["data"], rows[0]["split"]] = ranked
         groups = candidates_by_model(rows).values()
-        main = {training_sample(group[0]) for group in groups} or {main_sample(rows)}
+        main = {training_sample(row) for group in groups for row in group} or {main_sample(rows)}
         winners = {verdict.winner for verdict in concluded}
         for row, each in zip(rows, in_split, strict=True):
             unit = "resample:documents" if each.tally.has_documents else None

@@ -19,7 +19,7 @@ from .bootstrap import (
     simultaneous_intervals,
 )
 from .cells import Cell, cells_by_split
-from .comparisons import main_sample, training_sample
+from .comparisons import competes_in, main_sample
 from .counts import Floats, Metric, Tally, differing_sentences, f1, on_shared_sentences, scorer
 from .matching import Match, check_match
 from .results import Results
@@ -103,19 +103,21 @@ class Selection:
         if not others:
             return f"{text}, the only candidate."
         probability = f"{winner.chance_best:.0%}" if winner.chance_best < 0.995 else "over 99%"
-        text += f". Its chance of being best is {probability}"
-        text += f", and the expected loss {winner.expected_loss:.2f} {unit_of(self.metric)}"
+        text += (
+            f". The probability that it is the best candidate is {probability}, and the expected loss "
+            f"from choosing it is {winner.expected_loss:.2f} {unit_of(self.metric)}"
+        )
         if not self.tie:
             return f"{text}. It is significantly better than every other candidate."
         if equal := [other.name for other in others if other.tied and abs(other.delta) < TIE_TOLERANCE]:
             text += f". It ties with {join_names(equal, 'and')}"
         if close := [other.name for other in others if other.tied and other.name not in equal]:
-            text += f". It cannot be told apart from {join_names(close)}"
+            text += f". It is not significantly better than {join_names(close)}"
         if cheapest := self.cheapest:
             tokens = (
-                f"{cheapest.tokens_per_sentence:,.0f} tokens a sentence" if cheapest.format else "no tokens"
+                f"{cheapest.tokens_per_sentence:,.0f} tokens per sentence" if cheapest.format else "no tokens"
             )
-            text += f". The cheapest of them is {cheapest.name} ({tokens})"
+            text += f". The cheapest of these candidates is {cheapest.name} ({tokens})"
         return f"{text}."
 
     def to_dict(self) -> dict[str, Any]:
@@ -151,11 +153,12 @@ def candidates_of(results: Results, match: Match, on_test: bool = False) -> tupl
     cells = results.cells.filter(~pl.col("baseline"), (pl.col("split") != "test") | on_test)
     if (found := cells.n_unique(["data", "split"]) * max(1, cells["model"].drop_nulls().n_unique())) != 1:
         raise ValueError(
-            f"choosing needs the dev cells of one model on one corpus, but got {found} such sets"
+            f"a selection needs the dev cells of one model on one corpus, but these results have {found} "
+            "combinations of model, corpus and split"
         )
     (candidates,) = cells_by_split(Results(cells, results.sentences, results.predictions), match)
     training = main_sample(cell.meta for cell in candidates)
-    candidates = [cell for cell in candidates if training_sample(cell.meta) == training]
+    candidates = [cell for cell in candidates if competes_in(cell.meta, training)]
     # Cheapest first, since the first of equal scores wins.
     candidates.sort(key=lambda cell: cell.tokens_per_sentence() or 0)
     return candidates, [cell.tally(cell.match(drop_invalid=False).counts()) for cell in candidates]
@@ -187,7 +190,7 @@ def choose(
     asked, all_tallies = candidates_of(results, match, on_test)
     cells, tallies = [cell for cell in asked if len(cell.predictions)], list(filter(len, all_tallies))
     if not cells:
-        raise ValueError("no candidate has a reply to choose by")
+        raise ValueError("no candidate has any prediction, so none can be chosen")
     best = leader(tallies, metric, strategy)
     deltas = _deltas_from(tallies[best], tallies, metric, seed)
     replicates = np.stack([delta.replicates for delta in deltas])
@@ -263,7 +266,7 @@ class DevAndTest:
     dev: Sequence[Tally]
     test_f1: Floats
     draws: Sequence[int] = ()
-    """How many of `dev` in turn belong to each recipe. By default, one."""
+    """For each recipe, how many consecutive tallies of `dev` are its draws. By default, each has one."""
 
 
 def dev_and_test(cells: pl.DataFrame, tallies: Mapping[str, Tally], metric: Metric) -> Iterator[DevAndTest]:

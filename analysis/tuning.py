@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from .comparisons import Row, ScoredCell, compare_pairs
-from .counts import Metric
+from .counts import Metric, column_of
 from .verdicts import Verdict, score_in_words
-from .wording import full_name
+from .wording import full_name, unit_of
 
 TUNING_GAINS = pl.Schema(
     {
@@ -69,20 +69,20 @@ def _in_words(tuned: Row, prompted: Row, gain: Row, metric: Metric) -> str:
     low, high = gain["ci"]
     parts = [
         f"Tuned or prompted, on {tuned['data']} {tuned['split']}{incomplete}: {full_name(tuned)} scores "
-        f"{score_in_words(tuned, metric)}, and {full_name(prompted)} scores {prompted[f'{metric}_f1']:.1f}.",
-        "Tuning changes F1 by {:+.1f} (95% interval {:.1f} to {:.1f}{}).".format(
-            gain["gain"], low, high, "" if gain["significant"] else ", not significant"
-        ),
+        f"{score_in_words(tuned, metric)}, and {full_name(prompted)} scores "
+        f"{prompted[column_of(metric)]:.1f}.",
+        f"Tuning changes {unit_of(metric)} by {gain['gain']:+.1f} points "
+        f"(95% interval {low:.1f} to {high:.1f}{'' if gain['significant'] else ', not significant'}).",
     ]
     for ratio, name, unit in (
-        ("token_ratio", "tokens_per_sentence", "takes {:,.0f} tokens a sentence, against {:,.0f}"),
-        ("speed_ratio", "sentences_per_second", "labels {:,.1f} sentences a second, against {:,.1f}"),
+        ("token_ratio", "tokens_per_sentence", "uses {:,.0f} tokens per sentence, compared with {:,.0f}"),
+        ("speed_ratio", "sentences_per_second", "labels {:,.1f} sentences per second, compared with {:,.1f}"),
     ):
         if gain[ratio]:
-            parts.append(f"The tuned model {unit.format(tuned[name], prompted[name])}.")
+            parts.append(f"The tuned model {unit.format(tuned[name], prompted[name])} when prompted.")
     if tuned["train_sentences"] != prompted["train_sentences"]:
         parts.append(
-            f"They had different training data: {tuned['train_sentences']:,} and "
-            f"{prompted['train_sentences']:,} sentences."
+            f"The tuned model had {tuned['train_sentences']:,} training sentences, "
+            f"but the prompted model took its examples from {prompted['train_sentences']:,}."
         )
     return " ".join(parts)

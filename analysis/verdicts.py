@@ -14,6 +14,7 @@ from .comparisons import (
     best_of,
     compare,
     compare_pairs,
+    competes_in,
     main_sample,
     training_sample,
 )
@@ -72,11 +73,10 @@ def candidates_by_model(rows: Sequence[Row]) -> dict[str | None, list[Row]]:
     groups: dict[str | None, list[Row]] = {}
     for model in dict.fromkeys(row["model"] for row in candidates):
         training = main_sample(row for row in candidates if row["model"] == model)
-        if model is None and any(training_sample(group[0]) == training for group in groups.values()):
-            continue
-        groups[model] = [
-            row for row in candidates if row["model"] in (model, None) and training_sample(row) == training
-        ]
+        group = [row for row in candidates if row["model"] in (model, None) and competes_in(row, training)]
+        # Candidates without a model need a group of their own only if no model's group has them all.
+        if model or not any(all(row in other for row in group) for other in groups.values()):
+            groups[model] = group
     return groups
 
 
@@ -88,13 +88,11 @@ def compare_and_conclude(
     seed: int,
 ) -> tuple[list[Row], list[Verdict]]:
     """The comparisons and verdicts of one split. `rows` has every cell, with those without a model last."""
-    by_training: dict[TrainingSample, list[ScoredCell]] = defaultdict(list)
-    for cell in scored:
-        by_training[training_sample(cell.row)].append(cell)
-    comparisons = [row for cells in by_training.values() for row in compare(cells, metric, seed)]
+    groups = candidates_by_model(rows)
+    comparisons = _compare_by_sample(scored, set(map(main_sample, groups.values())), metric, seed)
     evidence = Evidence({row["id"]: row for row in rows}, comparisons, metric)
     place, verdicts, finalists = (rows[0]["data"], rows[0]["split"]), [], []
-    for model, group in candidates_by_model(rows).items():
+    for model, group in groups.items():
         ids = {row["id"] for row in group}
         answered = [cell for cell in scored if cell.row["id"] in ids]
         selected = {each.winner.cell for each in selections if _is_current(each, group)}
@@ -119,6 +117,21 @@ def compare_and_conclude(
     return comparisons, verdicts
 
 
+def _compare_by_sample(
+    cells: Sequence[ScoredCell], main: Collection[TrainingSample], metric: Metric, seed: int
+) -> list[Row]:
+    """Compares the cells of each training sample. External systems also join each of the `main` samples."""
+    pairs: dict[tuple[str, str], Row] = {}
+    for sample in dict.fromkeys(training_sample(cell.row) for cell in cells):
+        rivals = [
+            cell
+            for cell in cells
+            if training_sample(cell.row) == sample or (sample in main and competes_in(cell.row, sample))
+        ]
+        pairs |= {(row["a"], row["b"]): row for row in compare(rivals, metric, seed)}
+    return list(pairs.values())
+
+
 def _best(cells: Sequence[ScoredCell], selected: Collection[str], pairs: Sequence[Row]) -> ScoredCell | None:
     return best_of([cell for cell in cells if cell.row["id"] in selected] or cells, pairs) if cells else None
 
@@ -138,16 +151,17 @@ def _on_recipes(group: Sequence[Row], best: ScoredCell | None, evidence: Evidenc
             f" (incomplete: {failed:,} of {sum(cell['planned'] for cell in group):,} replies are missing)"
         )
     if best is None:
-        return f"{opening}: no replies, so no scores."
+        return f"{opening}: there are no replies to score."
     names = {cell["id"]: cell["name"] for cell in group}
     sentences = [f"{opening}: {_ranking(best.row, names, 'recipe' if model else 'candidate', evidence)}"]
-    # Of two recipes, the ranking has said it all.
+    # With only two recipes, the ranking already gives their difference.
     if len(group) > 2:
         sentences += _on_decodings(names, evidence)
     sentences += _on_strongest_tagger(best.row, names, evidence)
     if (share := best.row["model_share"]) is not None and share < 1:
         sentences.append(
-            f"In it, the model decided {min(share, 0.99):.0%} of the spans, and the guide the rest."
+            f"With {best.row['name']}, the model decided {min(share, 0.99):.0%} of the predicted spans, "
+            "and the guide tagger decided the rest."
         )
     return " ".join(sentences)
 
@@ -194,10 +208,9 @@ def lead_in_words(leads: Sequence[Lead], names: Mapping[str, str], noun: str) ->
     if clauses:
         return f"It {', and '.join(clauses)}."
     delta, second = leads[0].delta, names[leads[0].other["id"]]
-    rivals = (
-        f"{second} ({delta:+.1f})" if len(leads) == 1 else f"every other {noun} ({delta:+.1f} over {second})"
-    )
-    return f"It is significantly better than {rivals}."
+    if len(leads) == 1:
+        return f"It is significantly better than {second} ({delta:+.1f})."
+    return f"It is significantly better than every other {noun} ({delta:+.1f} over the runner-up, {second})."
 
 
 def _too_few_differ(pair: Row) -> str:
@@ -221,11 +234,14 @@ def _on_decodings(recipes: Collection[str], evidence: Evidence) -> Iterator[str]
         deltas = sorted(pair["delta"] for pair in pairs)
         significant = sum(pair["simultaneous_significant"] for pair in pairs)
         if len(pairs) == 1:
-            change = f"{deltas[0]:+.1f} ({'not ' * (not significant)}significant)"
+            change = f"{deltas[0]:+.1f} points, which is {'not ' * (not significant)}significant"
         else:
-            share = f"{significant} of {len(pairs)} recipes"
-            change = f"{deltas[0]:+.1f} to {deltas[-1]:+.1f} (significant in {share})"
-        yield f"Against free decoding, {decoding} decoding changes {unit_of(evidence.metric)} by {change}."
+            change = (
+                f"between {deltas[0]:+.1f} and {deltas[-1]:+.1f} points. "
+                f"The change is significant for {significant or 'none'} of the {len(pairs)} recipes"
+            )
+        unit = unit_of(evidence.metric)
+        yield f"Compared with free decoding, {decoding} decoding changes {unit} by {change}."
 
 
 def _on_strongest_tagger(best: Row, rivals: Collection[str], evidence: Evidence) -> Iterator[str]:
@@ -237,8 +253,6 @@ def _on_strongest_tagger(best: Row, rivals: Collection[str], evidence: Evidence)
         if abs(lead.delta) < TIE_TOLERANCE:
             yield f"{best['name']} ties with {other}."
         else:
-            verb, doubt = (
-                "beats" if lead.delta > 0 else "trails",
-                ", which is not significant" * (not lead.significant),
-            )
-            yield f"{best['name']} {verb} {other} by {abs(lead.delta):.1f}{doubt}."
+            verb = "beats" if lead.delta > 0 else "trails"
+            caveat = "" if lead.significant else ", which is not significant"
+            yield f"{best['name']} {verb} {other} by {abs(lead.delta):.1f} points{caveat}."

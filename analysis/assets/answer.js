@@ -13,9 +13,9 @@ const tile = (title, big, ...small) =>
 
 function costTile(cell) {
   const costs = [
-    [known(cell.cost) && (1000 * cell.cost) / cell.sentences, "for 1,000 sentences"],
-    [cell.model && cell.tokens_per_sentence, "tokens a sentence"],
-    [Number(cell.sentences_per_second?.toPrecision(2)), "sentences a second"],
+    [known(cell.cost) && (1000 * cell.cost) / cell.sentences, "per 1,000 sentences"],
+    [cell.model && cell.tokens_per_sentence, "tokens per sentence"],
+    [Number(cell.sentences_per_second?.toPrecision(2)), "sentences per second"],
   ].filter(([value]) => value);
   const lines = costs.map(([value, unit]) => `${rough(value)} ${unit}`);
   if (cell.system === "predictions") return false;
@@ -97,5 +97,5 @@ function drawHeat(view) {
     [{ heading: "Model", class: "name", value: (owner) => owner }, ...columns],
     [[null, owners]],
   );
-  return [grid, note("Each model's best recipe. A stronger shade is higher within its column.")];
+  return [grid, note("Each score is that of the model's best recipe. Within a column, a stronger shade marks a higher score.")];
 }

@@ -65,7 +65,7 @@ function drawCost(view) {
 const drawGuidance = (view) =>
   withNote(
     figures(view, "guidance"),
-    "The guide labels the spans that it is sure of, and the model the rest. The point at 0% is the guide.",
+    "The guide tagger decides the spans that it is confident of, and the model decides the rest. The point at 0% is the guide alone.",
   );
 
 const drawConfidence = (view) =>
@@ -82,6 +82,6 @@ function drawDev(view) {
       draw(columns, rows.filter((row) => row.model === view.owner)),
     ),
     charts.map((chart) => [charts.length > 1 && element("h3", "", chart.data), chartFigure(view, chart)]),
-    note("The test F1 lost by taking the system that is best on a slice of dev, as a mean over slices."),
+    note("The chart shows how much test F1 is lost by choosing the system that is best on a random sample of dev, averaged over many samples."),
   ];
 }

@@ -40,7 +40,7 @@ function suspectsOf(view, { name, gold }) {
     ),
     shortTable(view, `suspects ${name}`, columns, gold.rows, FIRST_SUSPECTS),
     gold.rows.length < gold.total &&
-      note(`The page holds the ${whole(gold.rows.length)} likeliest. client report --export writes them all.`),
+      note(`The page holds the ${whole(gold.rows.length)} most likely errors. To get them all, run client report --export.`),
   ];
 }
 
@@ -56,7 +56,7 @@ function drawGold(view) {
       element(
         "p",
         "note",
-        "Read before you correct: systems that learnt from the same labels also share mistakes. ",
+        "Check each suggestion before you apply it: systems that learned from the same data can make the same mistake. ",
         lacksTrain && withCode(command),
       ),
     ]

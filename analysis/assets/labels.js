@@ -87,7 +87,7 @@ function drawLabels(view) {
   const parts = bySplit(view, (split) => labelTable(view, split));
   const picker = disclosure(view, "columns", "Choose the systems", () => cellPicker(view));
   const help = note(
-    "F1, with precision (P) and recall (R). Choose a heading to sort, and a score to see that system's errors.",
+    "F1, with precision (P) and recall (R). Click a heading to sort, or a score to see that system's errors.",
   );
   return view.splits.length > 0 && [picker, parts, help];
 }

@@ -150,10 +150,10 @@ function drawSentences(view) {
   const { sentences, total } = split;
   const positions = cells.map((cell) => split.all.indexOf(cell));
   const found = sentences.filter((sentence) => passes(sentence, positions, filters, split));
-  const sampled = `, a random sample of the ${whole(total)} that were scored and the same for every system`;
+  const sampled = `. The page holds a random sample of the ${whole(total)} that were scored, the same for every system`;
   byId("found").replaceChildren(
     `${whole(found.length)} of ${whole(sentences.length)} sentences${sentences.length < total ? sampled : ""}.`,
-    ...(filters.words ? [` Only those where ${shownName(cells[0])} has `, ...withCode(filters.words), "."] : []),
+    ...(filters.words ? [` Showing only sentences where ${shownName(cells[0])} has `, ...withCode(filters.words), "."] : []),
   );
   const shown = Math.max(PAGE_SIZE, Number(view.params.get("shown")) || 0);
   const articles = found.slice(0, shown).map(([number, text, gold, answers, source]) =>

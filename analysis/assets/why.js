@@ -108,7 +108,7 @@ function drawWhy(view) {
   const others = scored(split).filter((cell) => cell !== winner);
   const loser = chosenCell("loser", others, view.params.get("loser"), winner === best ? next : best);
   const errors = sharedErrors(split, [winner, loser]);
-  if (errors.sentences === 0) return element("p", "", "These two have no sentence in common.");
+  if (errors.sentences === 0) return element("p", "", "These two systems were not scored on any of the same sentences.");
   const shares = breakDown(split, errors);
   const loss = sum(shares.map((each) => each.share));
   // The one that is behind is always the subject, whichever menu holds it.
@@ -129,16 +129,16 @@ function drawWhy(view) {
     element(
       "p",
       "lead",
-      `${behind} loses ${figure(Math.abs(loss))} micro F1 to ${ahead}. The largest cause is `,
+      `${behind} trails ${ahead} by ${figure(Math.abs(loss))} micro F1. The main cause is `,
       withCode(causes[0].words),
-      `, which costs ${figure(causes[0].share)}.`,
+      ` (${figure(causes[0].share)} points).`,
     ),
     element("div", "tabs", tabs),
     lossTable(view, split, cells, lossesBy(GROUPINGS[by], shares), by),
     note(
-      "The shares add up to the difference, and a negative one is won back. Each count opens its sentences.",
-      errors.sentences && `These are the ${whole(errors.sentences)} sentences in this page that both have.`,
-      cells.some((cell) => cell.draws > 1) && "They are of one draw, while the scores above are means.",
+      "The rows add up to the difference in F1. A negative row favours the weaker system. Click a count to see its sentences.",
+      errors.sentences && `The table covers the ${whole(errors.sentences)} sentences on this page that both systems labelled.`,
+      cells.some((cell) => cell.draws > 1) && "The table covers one draw, while the scores above are means over all draws.",
     ),
   ];
 }
@@ -187,7 +187,7 @@ function confusionMatrix(split, cell, counted) {
     table(columns, [[null, rows]]),
     note(
       "A row is a gold label, and the columns say what became of its spans. Rows in italics count predictions with no gold span.",
-      "Each count of errors opens its sentences.",
+      "Click a count of errors to see its sentences.",
       involved.size > labels.length && `These are the ${labels.length} of ${involved.size} labels with the most errors.`,
     ),
   ];

@@ -16,7 +16,7 @@ __all__ = ["FORMULA", "report_tables", "seeds_table"]
 
 # Any other table is left out when it has no rows.
 _ALWAYS_PRESENT = ("scores", "comparisons", "details", "costs", "errors", "signatures")
-# The titles of the first three may also hold a user's names.
+# These tables show F1 whatever the metric, or have a user's names in their title, so "F1" stays in them.
 _WITH_F1_UNDER_ANY_METRIC = ("scores", "comparisons", "selection", "details")
 
 
@@ -57,7 +57,7 @@ def report_tables(findings: Findings) -> dict[str, ReportTable]:
 
 
 def _in_unit(table: ReportTable, unit: str) -> ReportTable:
-    """A table is worded for F1, and holds whichever metric was chosen."""
+    """Tables are worded for F1. Under intent or frame accuracy, this replaces "F1" with "accuracy"."""
 
     def reworded(text: str) -> str:
         return text.replace("F1", unit)

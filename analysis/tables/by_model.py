@@ -56,7 +56,7 @@ def _groups(
         groups[cell["split"], _task(cell, tasks), other_settings(cell, axis)].append(cell)
     for (_, _, settings), group in groups.items():
         places = {(cell["model"], cell["data"], cell[axis]) for cell in group}
-        # Two cells in one place differ in something without a name here, such as their examples' seed.
+        # Two cells may need the same place in the table, if they differ only in their examples' seed.
         if len({cell[axis] for cell in group}) > 1 and len(places) == len(group):
             alike = [each for *_, each in groups if (_OTHER_AXIS[axis], group[0][_OTHER_AXIS[axis]]) in each]
             yield (
@@ -92,7 +92,7 @@ def _table(title: str, cells: Sequence[Row], axis: str, f1: str, apart: set[froz
                     marks[place] = "*"
     note = (
         f"The best {axis} for each model and corpus is in bold. "
-        f"A score with * differs significantly from that of every other {axis}, pair by pair."
+        f"A score with * differs significantly from that of every other {axis}, in pairwise tests."
     )
     note += " Scores with † are incomplete, or are not on the same sentences." * ("†" in marks.values())
     frame = pl.DataFrame({"model": _short(models)}).hstack(
@@ -106,6 +106,6 @@ def _distinct(cells: Sequence[Row], key: str) -> list[str]:
 
 
 def _short(models: Sequence[str]) -> Sequence[str]:
-    """Without their publishers or folders, if that still tells them apart."""
+    """The models' names without publisher or folder, unless two would then be equal."""
     names = [re.sub(r"^\S*/(?=\S)", "", model) for model in models]
     return names if len(set(names)) == len(names) else models

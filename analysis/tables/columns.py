@@ -71,6 +71,17 @@ def cell_columns(**more_hints: str | pl.Expr) -> list[pl.Expr]:
     return [*model_columns(cell="id", **more_hints), marked_incomplete(pl.col("name")).alias("recipe")]
 
 
+def top_confusions(cells: pl.DataFrame, confusions: pl.DataFrame, limit: int) -> pl.DataFrame:
+    """A table's frame with each cell's first `limit` rows of `confusions`, of labels or of intents."""
+    top = confusions.filter(pl.int_range(pl.len()).over("cell") < limit)
+    rows = cells.join(top, left_on="id", right_on="cell", maintain_order="left_right")
+    return rows.select(*cell_columns(), "gold", pl.col("predicted").fill_null("(none)"), "count")
+
+
+def yes_or_no(column: str) -> pl.Expr:
+    return pl.when(column).then(pl.lit("yes")).otherwise(pl.lit("no")).alias("significant")
+
+
 def interval_column(column: str) -> pl.Expr:
     def text(interval: Sequence[float]) -> str:
         return f"[{interval[0]:z.1f}, {interval[1]:z.1f}]"

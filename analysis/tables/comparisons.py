@@ -18,14 +18,15 @@ from .columns import (
     marked_incomplete,
     model_columns,
     run_column,
+    yes_or_no,
 )
 
 MAX_PAIRS = 30
 _SIGNIFICANCE_NOTES = {
     "alone": "Alone: significant on its own, but not after correction for multiple comparisons.",
     "too few": (
-        f"Too few: the two differ on under {MIN_DIFFERING_SENTENCES} sentences, "
-        "which is too few to rule out chance."
+        f"Too few: the systems differ on fewer than {MIN_DIFFERING_SENTENCES} sentences, "
+        "so the difference could be chance."
     ),
 }
 
@@ -43,7 +44,7 @@ def comparisons_table(findings: Findings) -> ReportTable:
 
     section = pl.when(kind="model").then(pl.lit("Between models")).otherwise("model")
     bar = {"value": "delta", "interval": "ci", "significant": "simultaneous_significant"}
-    # A single difference is plain from the two names.
+    # When only one setting differs, the two names already show it.
     several = (pl.col("kind") == "other") & (pl.col("differs").list.len() > 1)
     frame = shown.sort("data", "split", "model", "kind", nulls_last=True, maintain_order=True).select(
         hints(data="data", split="split", model=section, cell="a", other="b", **bar),
@@ -56,7 +57,7 @@ def comparisons_table(findings: Findings) -> ReportTable:
         _significance_column(),
         *[pl.when(several).then(pl.col("differs").list.join(", "))] * bool(len(shown.filter(several))),
     )
-    note = "Each interval is from a paired bootstrap on the n sentences that both sides have."
+    note = "Each interval is from a paired bootstrap on the n sentences that both systems labelled."
     note += " Scores are means over draws." * bool((cells["draws"] > 1).any()) + _significance_note(frame)
     if len(shown) < len(findings.comparisons):
         note += " The JSON and the exports have the other pairs."
@@ -129,7 +130,9 @@ def decoding_table(findings: Findings) -> ReportTable:
             pl.col("tokens").alias("tokens change"),
         )
     )
-    note = "On shared sentences. Tokens: those of the prompt and the reply, for each sentence."
+    note = (
+        "Each change is on the sentences that both recipes labelled. Tokens: prompt and reply, per sentence."
+    )
     note += _significance_note(frame)
     return ReportTable.of("Constrained minus free decoding", frame, note, 1, BY_CORPUS_AND_MODEL)
 
@@ -150,7 +153,10 @@ def guidance_table(findings: Findings) -> ReportTable:
         pl.col("delta").alias("gain"),
         interval_column("ci"),
     )
-    note = "Sent%: sentences that needed the model. Model%: spans it decided. Gain: over the guide."
+    note = (
+        "Sent%: sentences that were sent to the model. Model%: predicted spans that the model decided. "
+        "Gain: F1 minus that of the guide tagger alone."
+    )
     return ReportTable.of("F1 by share of sentences sent", frame, note, 1, BY_CORPUS_AND_MODEL)
 
 
@@ -164,11 +170,9 @@ def rule_gains_table(findings: Findings) -> ReportTable:
         pl.col("f1_without").alias("without rules"),
         "gain",
         interval_column("ci"),
-        _yes_or_no("significant"),
+        yes_or_no("significant"),
     )
-    note = (
-        "Gain: over the same system without rules, from a paired bootstrap on the sentences that both have."
-    )
+    note = "Gain: F1 with the rules minus F1 without them. The interval is from a paired bootstrap."
     return ReportTable.of("What the rules gain", frame, note, 1, BY_CORPUS_AND_MODEL)
 
 
@@ -188,8 +192,8 @@ def tuning_gains_table(findings: Findings) -> ReportTable:
         pl.col("sentences_per_second").alias("sentences/s"),
     )
     note = (
-        "Each model's best recipe. Gain: over the same model prompted, from a paired bootstrap on the "
-        "sentences that both have. Tokens: in the prompt and reply of one sentence."
+        "Each row is a model's best recipe. Gain: the tuned model's F1 minus that of its base model with "
+        "prompting. The interval is from a paired bootstrap. Tokens: prompt and reply, per sentence."
     )
     return ReportTable.of("Tuned or prompted", frame, note, 1, ("corpus",))
 
@@ -208,8 +212,8 @@ def curves_table(findings: Findings) -> ReportTable:
         *[pl.col("deviation").alias("SD"), pl.col("lowest", "highest")] * redrawn,
     )
     note = (
-        "F1: the mean over draws. The interval reflects the sample of scored sentences, "
-        "and SD the variation between draws."
+        "F1: the mean over the draws, which are random repeats. The interval shows the uncertainty from the "
+        "choice of scored sentences. SD: the standard deviation between draws."
     ) * redrawn
     return _of_complete_cells("Learning curve" if sized else "Spread over draws", frame, note, findings)
 
@@ -226,15 +230,18 @@ def effects_table(findings: Findings) -> ReportTable:
         pl.col("axis").alias("setting"),
         *("better", "worse", "effect"),
         interval_column("simultaneous_ci"),
-        _yes_or_no("significant"),
+        yes_or_no("significant"),
         *redrawn * bool(effects["redraw_deviation"].count()),
     )
     note = (
-        "Each setting's largest difference in F1, averaged over the recipes that differ in nothing else. "
-        "The intervals are paired, and corrected for multiple comparisons."
+        "Effect: the largest difference in F1 between two values of the setting, averaged over the pairs of "
+        "recipes that differ only in that setting. The intervals are corrected for multiple comparisons."
     )
     if "draws" in frame.columns:
-        note += " Redraw SD: how much a recipe's F1 varies between draws. Draws: those that agree in sign."
+        note += (
+            " Redraw SD: the standard deviation of a recipe's F1 between draws. "
+            "Draws: how many draws favour the better value."
+        )
     return _of_complete_cells("Which setting matters", frame, note, findings)
 
 
@@ -246,7 +253,7 @@ def stability_table(findings: Findings) -> ReportTable:
         pl.format("{} - {}", "best_overall", "rival").alias("pair"),
         "lead",
         interval_column("simultaneous_ci"),
-        _yes_or_no("significant"),
+        yes_or_no("significant"),
     )
     note = (
         "Lead: the F1 of the overall best format, minus that of the best other format in this setting. "
@@ -257,9 +264,5 @@ def stability_table(findings: Findings) -> ReportTable:
 
 def _of_complete_cells(title: str, frame: pl.DataFrame, note: str, findings: Findings) -> ReportTable:
     if not findings.complete:
-        note += " Cells that are incomplete are left out."
+        note += " Systems with incomplete results are left out."
     return ReportTable.of(title, frame, note, 1, BY_CORPUS_AND_MODEL)
-
-
-def _yes_or_no(column: str) -> pl.Expr:
-    return pl.when(column).then(pl.lit("yes")).otherwise(pl.lit("no")).alias(column)

@@ -4,7 +4,15 @@ import polars as pl
 
 from ..findings import Findings
 from ..wording import METRIC_NAMES
-from .columns import BY_CORPUS_AND_MODEL, ReportTable, cell_columns, interval_column, model_columns
+from .columns import (
+    BY_CORPUS_AND_MODEL,
+    ReportTable,
+    cell_columns,
+    interval_column,
+    model_columns,
+    top_confusions,
+    yes_or_no,
+)
 
 _MAX_CONFUSIONS = 10
 
@@ -19,8 +27,11 @@ def intents_table(findings: Findings) -> ReportTable:
         pl.col("frame_accuracy").alias("frame"),
         interval_column("frame_ci").alias("frame 95% CI"),
     )
-    note = "Accuracy on the n sentences that have a gold intent. Frame: the intent and every span are right."
-    note += " Of several draws, the first is shown." * bool(findings.all_cells["repeat"].max())
+    note = (
+        "Accuracy on the n sentences that have a gold intent. "
+        "Frame accuracy counts a sentence only if its intent and all its spans are right."
+    )
+    note += " Only the first draw is shown." * bool(findings.all_cells["repeat"].max())
     return ReportTable.of("Intents", frame, note, 1, BY_CORPUS_AND_MODEL)
 
 
@@ -36,15 +47,13 @@ def intent_differences_table(findings: Findings) -> ReportTable:
         pl.col("name_b").alias("b"),
         pl.col("delta").alias("a - b"),
         interval_column("ci"),
-        significant=pl.when("simultaneous_significant").then(pl.lit("yes")).otherwise(pl.lit("no")),
+        yes_or_no("simultaneous_significant"),
     )
     note = "Each interval is from a paired bootstrap. Significance is corrected for multiple comparisons."
     return ReportTable.of("Differences in intent and frame accuracy", frame, note, 1, BY_CORPUS_AND_MODEL)
 
 
 def intent_confusions_table(findings: Findings) -> ReportTable:
-    top = findings.intent_confusions.filter(pl.int_range(pl.len()).over("cell") < _MAX_CONFUSIONS)
-    rows = findings.main_cells.join(top, left_on="id", right_on="cell", maintain_order="left_right")
-    frame = rows.select(*cell_columns(), "gold", pl.col("predicted").fill_null("(none)"), "count")
-    note = f"Sentences that were given another intent. At most {_MAX_CONFUSIONS} pairs for each system."
+    frame = top_confusions(findings.main_cells, findings.intent_confusions, _MAX_CONFUSIONS)
+    note = f"Count: sentences that were given the wrong intent. Each system has up to {_MAX_CONFUSIONS} rows."
     return ReportTable.of("Most confused intents", frame, note, sections=BY_CORPUS_AND_MODEL)

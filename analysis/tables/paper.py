@@ -50,17 +50,18 @@ def _spread_tables(scores: pl.DataFrame, note: str) -> dict[str, ReportTable]:
         "spread_by_corpus": (
             "Spread between formats, by corpus",
             by_corpus.with_columns(hints(data="corpus")),
-            "Means over models. Oracle: the F1 of a model's best format. Random: the mean of its formats.",
+            "Each figure is a mean over models. Oracle: the F1 of a model's best format. "
+            "Random: the mean F1 of its formats.",
         ),
         "spread_by_model": (
             "Spread between formats, by model",
             by_model.sort("setting", "best - worst", "model").with_columns(hints(model="model")),
-            "Means over corpora.",
+            "Each figure is a mean over corpora.",
         ),
         "format_wins": (
             "Wins by format",
             wins.sort("setting", "corpus", "format").with_columns(hints(data="corpus")),
-            "Margin: the mean lead over the second-best format where this one won. A tie is not a win.",
+            "Margin: the mean lead over the second-best format, when this format won. A tie is not a win.",
         ),
     }
     return {
@@ -76,7 +77,7 @@ def format_tables(findings: Findings) -> dict[str, ReportTable]:
     scores = (
         _with_setting(cells.drop_nulls("model")).with_columns(f1=f1).filter(pl.len().over(_FORMAT_GROUP) > 1)
     )
-    # A race asks some candidates for fewer sentences, which leaves nothing to tabulate.
+    # A race scores some candidates on fewer sentences, so their F1s are not comparable.
     scores = scores.filter(pl.col("planned").n_unique().over(_FORMAT_GROUP) == 1)
     # A recipe that repeats a format within a setting has no column of its own.
     scores = scores.filter(pl.col("format").is_unique().all().over(_FORMAT_GROUP))
@@ -145,9 +146,9 @@ def _formats_table(scores: pl.DataFrame, baselines: pl.DataFrame, comparisons: p
             baseline="baseline_f1",
         )
     )
-    note = "* differs significantly from every other format in its row, pair by pair."
+    note = "A score with * differs significantly from every other format in its row, in pairwise tests."
     if len(baselines):
-        note += " Baseline: copying the examples' values."
+        note += " Baseline: the F1 of copying values from the retrieved examples."
     else:
         frame = frame.drop("baseline")
     return ReportTable.of("F1 by format", _without_lone_setting(frame), note, sections=("setting", "corpus"))
@@ -175,8 +176,8 @@ def dev_tables(findings: Findings) -> dict[str, ReportTable]:
     )
     if len(gaps) > 1:
         gaps = pl.concat([gaps, gaps.mean().with_columns(corpus=pl.lit("all corpora"))])
-    left_out = "" if findings.complete else " Cells that are incomplete are left out."
-    means = f"Means over models and {DEV_SLICES} seeded slices of the scored dev sentences.{left_out}"
+    left_out = "" if findings.complete else " Systems with incomplete results are left out."
+    means = f"Each figure is a mean over models and over {DEV_SLICES} random samples of dev.{left_out}"
     by_corpus = hints(data="corpus")
     return {
         "strategies": ReportTable.of(

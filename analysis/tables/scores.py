@@ -10,7 +10,7 @@ from ..cells import ERRORS
 from ..comparisons import is_baseline_for
 from ..counts import INTENT_METRICS
 from ..findings import Findings
-from ..wording import METRIC_NAMES, join_names, subject, unit_of
+from ..wording import METRIC_NAMES, join_names, unit_of
 from .columns import (
     BY_CORPUS_AND_MODEL,
     NO_MODEL,
@@ -22,20 +22,21 @@ from .columns import (
     interval_column,
     marked_incomplete,
     run_column,
+    top_confusions,
 )
 from .table import Table
 
 _BASELINE_NOTES = {
-    "copy": "Copy examples: a baseline that copies the examples' values that occur in the sentence.",
-    "counts": "Counts: a baseline that tags values by how often the labelled sentences tag them.",
-    "crf": "CRF: a baseline tagger, trained on the same labelled sentences.",
+    "copy": "Copy examples: a baseline that looks for the retrieved examples' values in the sentence.",
+    "counts": "Counts: a baseline that labels a phrase by how often the training data labels it.",
+    "crf": "CRF: a baseline tagger that is trained on the same data.",
 }
 _MAX_CONFUSIONS = 5
 _CLEANED = (
     "Cleaned: the same score after dropping each prediction whose label is unknown, "
     "or whose value is not in the sentence."
 )
-_SEEN_AND_NEW = "Seen, new: recall on gold values that are labelled in the training data, and on the others."
+_SEEN_AND_NEW = "Seen: recall on values that are labelled in the training data. New: recall on other values."
 
 
 def scores_table(findings: Findings, brief: bool = False) -> ReportTable:
@@ -62,7 +63,7 @@ def scores_table(findings: Findings, brief: bool = False) -> ReportTable:
         if_model.then(100 * pl.col("truncated_rate")).alias("cut%"),
     )
     note = (
-        "F1 on n sentences: over all pairs (micro), averaged over gold labels (macro), and averaged over "
+        "F1 on n sentences: over all spans (micro), averaged over labels (macro), and averaged over "
         "sentences (sent.)."
     )
     if metric in INTENT_METRICS:
@@ -73,21 +74,23 @@ def scores_table(findings: Findings, brief: bool = False) -> ReportTable:
         note += f" {_CLEANED}"
     if rows["model"].is_null().all():
         frame = frame.drop("valid%", "cut%")
-    elif brief and not frame["cut%"].sum():
-        frame, note = frame.drop("cut%"), f"{note} Valid%: replies in the exact format."
     else:
-        note += " Valid%, cut%: replies in the exact format, and replies cut off at the token limit."
+        note += " Valid%: replies that follow the format exactly."
+        if brief and not frame["cut%"].sum():
+            frame = frame.drop("cut%")
+        else:
+            note += " Cut%: replies that were cut off at the token limit."
     if (cells["model_share"] < 1).any():
         frame = frame.with_columns((100 * rows["model_share"]).alias("model%"))
-        note += " Model%: the predicted spans that the model decided; the guide decided the rest."
+        note += " Model%: predicted spans that the model decided. The guide tagger decided the rest."
     if rows["seen_values"].count():
         frame = frame.with_columns(seen=rows["seen_value_recall"], new=rows["new_value_recall"])
         note += f" {_SEEN_AND_NEW}"
     if (cells["draws"] > 1).any():
         frame = frame.with_columns(draws=rows["draws"])
-        note += " Scores are means over the draws."
+        note += " Draws: the number of random repeats that the scores are averaged over."
     if findings.all_cells.filter(~pl.col("main"), pl.col("repeat").fill_null(0) == 0).height:
-        note += " Only the largest training sample is shown."
+        note += " Smaller training sizes are not shown."
     baselines = cells.filter("baseline")["system"]
     note += "".join(f" {text}" for system, text in _BASELINE_NOTES.items() if system in baselines)
     return ReportTable.by_run("Scores", frame, note)
@@ -118,7 +121,8 @@ def selection_table(findings: Findings) -> ReportTable:
             "split": each.split,
             "model": each.model,
             "id": candidate.cell,
-            RUN: subject(each.model, f"{each.data} {each.split}{'' if each.complete else ' (incomplete)'}"),
+            RUN: " on ".join(filter(None, [each.model, f"{each.data} {each.split}"]))
+            + ("" if each.complete else " (incomplete)"),
             "candidate": candidate.name,
             "n": candidate.sentences,
             unit_of(each.metric): candidate.f1,
@@ -137,8 +141,9 @@ def selection_table(findings: Findings) -> ReportTable:
     )
     strategies = join_names(sorted({each.strategy for each in findings.selections}), "and")
     note = (
-        f"Chosen by {strategies}, without the baselines. Best%: the probability of being the best candidate. "
-        f"Loss: the expected {unit_of(findings.metric)} lost by choosing it."
+        f"The strategy is {strategies}. Baselines are not candidates. To winner: the difference from the "
+        "chosen candidate. Best%: the probability that the candidate is the best. "
+        f"Loss: the expected {unit_of(findings.metric)} lost by choosing it. Tokens: per sentence."
     )
     return ReportTable.by_run("Selection", frame, note)
 
@@ -153,7 +158,7 @@ def leniency_table(findings: Findings) -> ReportTable:
         strict.alias("strict F1"),
         (f1 - strict).alias("gain"),
     )
-    note = "Strict F1: as if every reply that is not exactly in the format had been empty."
+    note = "Strict F1: the score if each reply that does not follow the format exactly is treated as empty."
     return ReportTable.of("F1 gained by lenient parsing", frame, note, 1, BY_CORPUS_AND_MODEL)
 
 
@@ -169,7 +174,10 @@ def confidence_table(findings: Findings) -> ReportTable:
         (100 * pl.col("coverage")).alias("kept%"),
         pl.col("precision_kept").alias("precision"),
     )
-    note = "Of the spans that have a confidence, those that --min-confidence would keep at each threshold."
+    note = (
+        "Kept%: predicted spans that --min-confidence would keep at this threshold. Precision: of the kept "
+        "spans. AUROC: the probability that a correct span has a higher confidence than a wrong span."
+    )
     return ReportTable.of("Precision by confidence", frame, note, sections=BY_CORPUS_AND_MODEL)
 
 
@@ -185,15 +193,13 @@ def suspect_gold_table(findings: Findings) -> ReportTable:
         pl.col("gold").fill_null("(nothing)"),
         "confidence",
     )
-    note = "Every good system contradicts the gold here. Row: the sentence's place in its split, from 0."
+    note = "The best systems all disagree with these gold labels. Row: the sentence's index in its split."
     return ReportTable.of("Likely errors in the gold", frame, note, sections=("corpus",))
 
 
 def confusions_table(findings: Findings) -> ReportTable:
-    top = findings.confusions.filter(pl.int_range(pl.len()).over("cell") < _MAX_CONFUSIONS)
-    rows = findings.main_cells.join(top, left_on="id", right_on="cell", maintain_order="left_right")
-    frame = rows.select(*cell_columns(), "gold", pl.col("predicted").alias("written as"), "count")
-    note = f"Gold spans whose value was found under another label. At most {_MAX_CONFUSIONS} for each system."
+    frame = top_confusions(findings.main_cells, findings.confusions, _MAX_CONFUSIONS)
+    note = f"Count: gold spans that were given the wrong label. Each system has up to {_MAX_CONFUSIONS} rows."
     return ReportTable.of("Most frequent confusions", frame, note, sections=BY_CORPUS_AND_MODEL)
 
 
@@ -211,8 +217,9 @@ def dev_choices_table(findings: Findings) -> ReportTable:
         *(pl.col(share).alias(f"Max-on-Dev {share}") for share in ("100%", "20%")),
     )
     note = (
-        "Test F1 of the system that is best on test (oracle), of a random one, and of the one that is best "
-        "on all scored dev sentences or on 20% of them (Max-on-Dev). Taggers and baselines count as systems."
+        "Each figure is a test F1. Oracle: of the system that is best on test. Random: the mean over all "
+        "systems, including taggers and baselines. Max-on-Dev: of the system that is best on 100% or 20% of "
+        "the scored dev sentences."
     )
     return ReportTable.of("Best system on dev and on test", frame, note, decimals=1)
 
@@ -233,8 +240,9 @@ def details_table(findings: Findings) -> ReportTable:
         pl.col("unseen_micro_f1").alias("unseen F1"),
     )
     note = (
-        f"{_SEEN_AND_NEW} Nested: spans that overlap another. {_CLEANED} "
-        "In train: sentences that also occur in the pool of examples. Unseen F1: micro F1 without them."
+        f"{_SEEN_AND_NEW} Nested: recall on gold spans that overlap another. {_CLEANED} "
+        "In train: scored sentences that also occur in the training data. "
+        "Unseen F1: micro F1 without those sentences."
     )
     return ReportTable.of("Precision and recall", frame, note, 1, BY_CORPUS_AND_MODEL)
 
@@ -255,8 +263,9 @@ def costs_table(findings: Findings) -> ReportTable:
         *_unless_empty(cells, optional),
     )
     note = (
-        "Tokens: those of the prompt and the reply, for each sentence. Latency: mean seconds, with the time "
-        "in the server's queue. Cost, where prices were given: for 1,000 sentences."
+        "Tokens: prompt and reply tokens per sentence. Cached%: prompt tokens that the server had cached. "
+        "Latency: mean seconds per sentence, including time in the server's queue. "
+        "Cost: per 1,000 sentences, if prices were given."
     )
     table = ReportTable.of("Tokens and cost", frame, note, sections=BY_CORPUS_AND_MODEL)
     # The lowest cost gets three significant digits.
@@ -268,8 +277,8 @@ def errors_table(findings: Findings) -> ReportTable:
     counts = (pl.col("errors").struct[kind].alias(kind.replace("_", " ")) for kind in ERRORS)
     frame = findings.all_cells.select(*cell_columns(), "sentences", *counts)
     note = (
-        "Invalid syntax, cut off, rejected and no answer count replies, and the other kinds count pairs. "
-        "A gold pair that was found with a wrong label or boundary is not also counted as missed."
+        'The columns "invalid syntax", "cut off", "rejected" and "no answer" count replies. The other kinds '
+        "count spans. A gold span with a wrong label or boundary is not also counted as missed."
     )
     return ReportTable.of("Errors by kind", frame, note, sections=BY_CORPUS_AND_MODEL)
 
@@ -282,7 +291,7 @@ def signatures_table(findings: Findings) -> ReportTable:
 
 
 def _unless_empty(cells: pl.DataFrame, headings: dict[str, str]) -> list[pl.Expr]:
-    """Those of these columns that have a value, each under its heading."""
+    """The columns of `headings` that have any value, each renamed to its heading."""
     return [pl.col(name).alias(heading) for name, heading in headings.items() if cells[name].count()]
 
 
@@ -296,4 +305,4 @@ def seeds_table(runs: Sequence[tuple[str, pl.DataFrame]]) -> Table:
         deviation=pl.col("micro_f1").std(),
         complete=pl.col("complete").all(),
     )
-    return Table("Tuned models", frame, "The mean over seeds, and their sample standard deviation.", 1)
+    return Table("Tuned models", frame, "Each score is the mean over seeds, with its standard deviation.", 1)

@@ -23,10 +23,12 @@ from rich.text import Text
 
 from ..overwriting import check_export
 
-# Short names stay on one line. A word longer than a model's name, such as a signature, may be cut.
+# Short names stay on one line. A word that is longer than a model's name may be cut.
 _SHORT_NAME, _MAX_WORD = 16, 36
 _MIN_NAME = len("(incomplete)")
 _HEADING_WIDTH = 10
+# A long name, such as `encoder:publisher/model-v2`, is wrapped at the first of these that makes it fit.
+_BREAKS = (re.compile(r"(?<= )"), re.compile(r"(?<=[/:|])"), re.compile(r"(?<=[-_=])"))
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 _LATEX_ESCAPES = str.maketrans(
@@ -135,12 +137,35 @@ class Column:
         lines = textwrap.wrap(name, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False)
         heading = max(map(cell_len, lines), default=1)
         widest = max(map(cell_len, values), default=0)
-        word = max((cell_len(word) for value in values for word in value.split()), default=0)
+        word = max(
+            (cell_len(word.strip()) for value in values for word in _words(value, _MAX_WORD)), default=0
+        )
         min_width = widest if figures else max(min(widest, _SHORT_NAME), min(word, _MAX_WORD))
         return cls(number, name, figures, max(heading, min_width), max(heading, widest))
 
     def squeezed(self) -> "Column":
         return self if self.figures else replace(self, min_width=min(self.min_width, _MIN_NAME))
+
+
+def _words(text: str, width: int, breaks: Sequence[re.Pattern[str]] = _BREAKS) -> list[str]:
+    """Splits the text at each kind of break in turn, until every part fits the width."""
+    if not breaks:
+        return [text]
+    return [
+        word
+        for part in breaks[0].split(text)
+        for word in ([part] if cell_len(part.strip()) <= width else _words(part, width, breaks[1:]))
+    ]
+
+
+def _wrapped(text: str, width: int) -> Text:
+    """rich wraps only at spaces, and would cut a long name in the middle of a word."""
+    lines = [""]
+    for word in _words(text, width):
+        if lines[-1] and cell_len((lines[-1] + word).rstrip()) > width:
+            lines.append("")
+        lines[-1] += word
+    return Text("\n").join(plain(line.rstrip()) for line in lines)
 
 
 def grids(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) -> Iterator[RichTable]:
@@ -177,7 +202,7 @@ def _grid(columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int) 
             overflow="fold",
         )
     for row in rows:
-        grid.add_row(*(plain(row[column.number]) for column in columns))
+        grid.add_row(*(_wrapped(row[column.number], widths[column]) for column in columns))
     return grid
 
 
@@ -288,7 +313,7 @@ def export(
 ) -> list[Path]:
     """Writes each table in each format, and returns the files. `frames` go only to CSV and Parquet.
 
-    `others` has the formats that are not of tables, each with the text of its files by name.
+    `others` has the files of the remaining formats, such as SVG: by format, each file's name and text.
     """
     formats = list(dict.fromkeys(formats))
     if unknown := [name for name in formats if name not in EXPORT_FORMATS]:

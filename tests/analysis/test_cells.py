@@ -20,7 +20,7 @@ def test_recall_is_split_by_whether_training_had_the_value(study):
     assert report.cells.select(keys).rows() == [(10, 100, 20, 10), (None,) * 4]
     assert report.main_tables[0].frame.select("seen", "new").row(0) == (100, 10)
     assert (
-        "It finds 100% of the values seen in training, but 10% of new ones."
+        "The recommended system finds 100% of the values that it saw in training, but only 10% of new values."
         in report.recommendations[0].notes
     )
 
@@ -45,7 +45,7 @@ def test_the_cost_of_not_nesting_is_stated(study):
     report = analyse(built.results())
     assert report.cells.select("nested_recall", "recall_ceiling").row(0) == (pytest.approx(200 / 3), None)
     assert report.floors["recall_ceiling"].item() == 75
-    assert report.notes[0].endswith("at least 25.0% of the gold spans, and caps F1 at about 85.7.")
+    assert report.notes[0].endswith("This limits recall to 75.0, and F1 to about 85.7.")
 
 
 def test_replies_without_an_answer_are_counted_by_cause(hundred):
@@ -76,7 +76,7 @@ def test_the_models_share_leaves_out_settled_spans(free):
     assert {cell["name"]: cell["model_share"] for cell in printed["cells"]} == {"kv": 1, "kv guided": 0.25}
     assert printed["floors"][0]["model_share"] is None
     assert report.tables["scores"].frame["model%"].to_list() == [25, 100, None]
-    assert "by 33.3. In it, the model decided 25% of the spans" in report.verdicts[0]
+    assert "With kv guided, the model decided 25% of the predicted spans" in report.verdicts[0]
 
 
 def test_sentences_without_a_request_cost_nothing_and_are_not_valid_replies(free):

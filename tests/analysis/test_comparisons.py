@@ -47,7 +47,7 @@ def test_the_crf_baseline_stands_under_every_cell_with_its_training_data(built):
     report = analyse(built.scoring("crf", 95, baseline=True).results())
     assert report.comparisons.filter(kind="floor")["delta"].to_list() == [-25, -35]
     assert report.floors["name"].to_list() == ["crf"]
-    assert report.verdicts[0].endswith("kv trails the baseline crf by 25.0.")
+    assert report.verdicts[0].endswith("kv trails the baseline crf by 25.0 points.")
 
 
 def test_other_samples_of_train_are_not_rivals(built):

@@ -12,8 +12,9 @@ def test_a_planted_confusion_is_counted_and_named(built):
     report = analyse(built.scoring("kv", 100).cell("xml", answers).results())
     assert report.to_dict()["confusions"] == [{"cell": XML, "gold": "city", "predicted": "date", "count": 12}]
     assert report.explanations == [
-        "On trips test: xml loses 13.7 micro F1 to kv: `city` written as `date` costs 12.1 and missed `city` "
-        "costs 1.6. The most frequent confusion: xml writes `city` as `date` 12 times."
+        "On trips test: xml trails kv by 13.7 micro F1. The main causes are `city` labelled as `date` "
+        "(12.1 points) and missed `city` spans (1.6 points). "
+        "The most frequent confusion: xml labels `city` as `date` 12 times."
     ]
     assert report.explanations[0] in report.conclusions
     assert report.tables["confusions"].frame.row(0)[2:] == ("xml", "city", "date", 12)

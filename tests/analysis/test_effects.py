@@ -30,11 +30,12 @@ def test_each_effect_holds_the_others_equal_and_stands_beside_redrawing(hundred)
         ("template", "b", "a", 1, 4, 3, False),
     ]
     assert report.verdicts[-1] == (
-        "m on trips test: over 3 draws, kv free 10 b averages 83.0 (SD 2.0), and is best in 3 of them. "
-        "With the rest held equal, F1 changes with shots by 30.0 (10 over 0) "
-        "and format by 10.0 (kv over json). "
-        "There is no significant effect of template. Another draw moves a score by 2.0 (SD). "
-        "The best format is kv in each of 4 settings."
+        "m on trips test: over 3 draws, kv free 10 b averages 83.0 (standard deviation 2.0), "
+        "and is the best recipe in 3 of the draws. With the other settings fixed, "
+        "shots=10 beats shots=0 by 30.0 F1 and format=kv beats format=json by 10.0 F1. "
+        "There is no significant effect of template. "
+        "Between draws, a recipe's score has a standard deviation of 2.0. "
+        "The best format is kv in all 4 combinations of the other settings."
     )
 
 
@@ -48,7 +49,10 @@ def test_a_format_that_loses_in_one_setting_is_found_out(hundred):
         ("template=b", "json", -20, True),
         ("template=c", "json", -1, False),
     ]
-    assert report.verdicts[-1].endswith("kv in 1 of 3 settings, and it is significantly beaten in 1.")
+    assert report.verdicts[-1].endswith(
+        "kv in 1 of the 3 combinations of the other settings. "
+        "Another format is significantly better in 1 of the combinations."
+    )
 
 
 def test_a_guide_belongs_to_its_decoding(hundred):

@@ -70,7 +70,7 @@ def test_intents_have_a_section_only_in_a_run_that_predicts_them(show, small, tm
     tab = show((run.folder / "report.html").as_uri())
     assert f"{run.report.cells['intent_accuracy'][0]:.1f}" in tab.inner_text("#intents")
     tab.get_by_text("Most confused intents").click()
-    tab.locator("#intents").get_by_text("given another intent").wait_for()
+    tab.locator("#intents").get_by_text("given the wrong intent").wait_for()
     assert show(small).locator("#intents").is_hidden()
 
 
@@ -185,7 +185,7 @@ def test_the_verdict_is_on_the_mean_over_draws(show, hundred, written):
     page = show(written(analyse(built.results())))
     assert texts(page, ".tiles dt + dd")[:2] == ["xml free", "70.0"]
     assert texts(page, "#scores tbody th .strong") == ["xml free"]
-    assert "They are of one draw" in page.inner_text("#why .note")
+    assert "The table covers one draw" in page.inner_text("#why .note")
 
 
 def test_the_page_of_a_folder_shows_evaluate_and_select_together(show, tmp_path, monkeypatch):
@@ -220,7 +220,7 @@ def test_a_difference_is_broken_down_as_in_python(show, large, large_report, los
     ]
     shown = texts(page, "#why tbody tr > *")
     assert sorted(shown[at : at + 4] for at in range(0, len(shown), 4)) == sorted(expected)
-    assert f"loses {shares['share'].sum():.1f} micro F1 to crf" in page.inner_text("#why .lead")
+    assert f"trails crf by {shares['share'].sum():.1f} micro F1" in page.inner_text("#why .lead")
     page.click("#by-kind")
     by_kind = dict(shares.group_by("kind").agg(pl.sum("share")).rows())
     assert texts(page, "#why tbody tr:first-child > *")[:2] == [
@@ -232,10 +232,10 @@ def test_a_difference_is_broken_down_as_in_python(show, large, large_report, los
 def test_a_planted_confusion_is_named_and_its_count_opens_its_sentences(show, large, large_report):
     page = show(f"{large}#corpus=snips&confused={BIG}: json free&at=confusions&search=old")
     count = large_report.confusions.filter(cell=PLANTED, gold="city", predicted="person")["count"].item()
-    assert f"city written as person ({count})" in page.inner_text("#confusions .lead")
+    assert f"city labelled as person ({count})" in page.inner_text("#confusions .lead")
     assert {"Missed", "Wrong boundary", "as person"} <= set(texts(page, "#confusions thead th"))
     assert texts(page, "#confusions tbody th em")
-    page.locator("#confusions").get_by_role("button", name="city written as person").click()
+    page.locator("#confusions").get_by_role("button", name="city labelled as person").click()
     assert (page.input_value("#first"), page.input_value("#search")) == (f"{BIG}: json free", "")
     assert sum("wrong label · person" in text for text in texts(page, "article .problems li")) >= count
     assert all("wrong label · person" in text for text in texts(page, "article"))
@@ -246,7 +246,7 @@ def test_likely_errors_in_the_gold_have_their_source_and_can_be_downloaded(show,
     page, found = show(f"{large}#at=gold"), large_report.suspect_gold.filter(data="snips")
     assert set(found["kind"]) >= {"missing", "extra"}
     assert "snips.jsonl, line 209, id s9" in texts(page, "#gold tbody th")
-    assert "The gold of atis test has no likely error in 30 sentences" in page.inner_text("#gold")
+    assert "The gold labels of atis test have no likely error in 30 sentences" in page.inner_text("#gold")
     assert "--folds 5" in page.inner_text("#gold .note")
     table = pl.read_csv(downloaded(page, page.get_by_role("button", name="Download CSV")).encode())
     assert table["line"].to_list() == found["line"].to_list()
@@ -258,7 +258,7 @@ def test_long_texts_limit_the_likely_errors_that_the_page_holds(show, large_repo
     monkeypatch.setattr(page_module, "MAX_SUSPECT_BYTES", 1)
     page = show(f"{written(large_report)}#corpus=snips&at=gold")
     assert page.locator("#gold tbody tr").count() == 1
-    assert "client report --export writes them all" in page.inner_text("#gold")
+    assert "To get them all, run client report --export" in page.inner_text("#gold")
 
 
 def test_a_system_keeps_its_colour_and_charts_can_be_read_and_saved(show, large):
@@ -308,7 +308,7 @@ def test_a_tie_and_the_rule_of_six_are_explained(show, hundred, written):
     built = hundred().scoring("kv", 70).scoring("json", range(10, 80)).scoring("xml", 65)
     page = show(written(analyse(built.results())))
     assert "It ties with " in page.inner_text(".answer")
-    assert "Too few: the two differ on under 6 sentences" in page.text_content("#differences .note")
+    assert "Too few: the systems differ on fewer than 6 sentences" in page.text_content("#differences .note")
 
 
 def test_spans_are_highlighted_by_code_point_beside_the_raw_reply(show, small):

@@ -25,10 +25,10 @@ def test_a_baseline_that_beats_every_model_is_recommended(built):
     )
     assert printed["summary"] == (
         "For trips, use crf: it scores 90.0 micro F1 on test (95% interval 84.0 to 95.0). "
-        "It is significantly better than every other system (+20.0 over big with kv). "
-        "It needs no language model and labels 4,300 sentences a second."
+        "It is significantly better than every other system (+20.0 over the runner-up, big with kv). "
+        "It needs no language model and labels 4,300 sentences per second."
     )
-    assert printed["notes"][0].startswith("It was chosen on test")
+    assert printed["notes"][0].startswith("The recommended system was chosen on test")
     assert not any("wins" in text for text in report.verdicts)
 
 
@@ -40,8 +40,8 @@ def test_dev_chooses_and_test_only_confirms(built):
         *("m/trips/test/kv", 50),
     )
     assert choice.notes == [
-        "Not considered, for lack of a score on dev: crf.",
-        "Test does not confirm the choice: crf is significantly better there, by 49.0.",
+        "The recommendation compares only the systems that were scored on dev, so it leaves out crf.",
+        "The test split does not confirm this choice: crf is significantly better on test, by 49.0 points.",
     ]
 
 
@@ -62,8 +62,8 @@ def test_the_fastest_system_that_is_not_significantly_worse_is_named(built):
     )
     choice = recommended(built)
     assert (choice.name, choice.fastest) == ("kv", "None/trips/test/crf")
-    assert "costs 0.11 for 1,000 sentences" in choice.summary
-    assert choice.notes[0].startswith("The fastest system that is not significantly worse is crf, at 68.0.")
+    assert "costs 0.11 per 1,000 sentences" in choice.summary
+    assert choice.notes[0].startswith("For speed, consider crf (68.0 micro F1): it is the fastest")
 
 
 def test_a_system_on_fewer_sentences_must_be_significantly_better(hundred):

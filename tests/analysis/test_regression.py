@@ -38,6 +38,14 @@ def test_the_check_passes_only_if_it_can_tell_and_finds_no_loss(
     assert regression.summary.startswith("Too few sentences to tell") == (outcome == "too few")
 
 
+def test_the_summary_gives_both_scores_and_their_difference(hundred, before):
+    assert check_regression(before, hundred().scoring("kv", 70).results()).summary == (
+        "Worse: m with kv scores 70.0 micro F1 on 100 sentences of trips test. In the earlier run, it scored "
+        "90.0 on the same sentences. The change is -20.0 (interval -27.0 to -13.0). "
+        "The drop is significantly larger than the tolerance of 0.5."
+    )
+
+
 def test_sentences_are_paired_by_text_and_what_broke_is_named(hundred, before):
     after = hundred().scoring("kv", [*range(70), 95]).results()
     turned = {
@@ -73,7 +81,7 @@ def test_a_cell_meets_its_own_recipe_and_a_new_recipe_meets_the_best_one_left(hu
         ("crf", "crf", "not worse"),
         ("m with json", "m with kv", "worse"),
     ]
-    assert regression.summary.endswith("counterpart: m with bio on trips test.")
+    assert regression.summary.endswith("no matching system: m with bio on trips test.")
 
 
 def test_runs_that_share_no_sentence_are_refused(study, before):

@@ -25,7 +25,7 @@ def test_an_incomplete_run_is_marked_wherever_it_is_shown(built):
 
 def test_a_run_with_no_replies_still_has_a_report(built, tmp_path):
     report = analyse(built.cell("kv", {}).cell("xml", {}).cell("floor", {}, model=None).results())
-    assert report.verdicts[0].endswith("no replies, so no scores.")
+    assert report.verdicts[0].endswith("there are no replies to score.")
     assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["cells"][0]["micro_f1"] is None
     assert report.export(tmp_path)
     report.write_html(tmp_path / "report.html")

@@ -45,7 +45,7 @@ def test_a_near_tie_picks_the_best_and_names_the_cheapest(study):
     assert selection.winner.chance_best == pytest.approx(0.59, abs=0.04)
     assert selection.winner.expected_loss == pytest.approx(1.28, abs=0.15)
     assert sum(candidate.chance_best for candidate in selection.candidates) == pytest.approx(1)
-    assert "cannot be told apart from kv. The cheapest of them is kv" in selection.summary
+    assert "not significantly better than kv. The cheapest of these candidates is kv" in selection.summary
 
 
 def test_equal_scores_go_to_the_cheaper_candidate(study):
@@ -96,7 +96,7 @@ def test_a_system_without_a_model_can_be_chosen_but_no_baseline(study):
 
 
 def test_a_tagger_is_the_cheapest_of_a_tie(study):
-    assert "of them is crf (no tokens)" in choose(study().on_dev(kv=1).taggers(crf=1).results()).summary
+    assert "candidates is crf (no tokens)" in choose(study().on_dev(kv=1).taggers(crf=1).results()).summary
 
 
 def test_a_selection_that_0_1_stored_still_loads(study):

@@ -84,6 +84,11 @@ def test_each_score_carries_its_signature(folder):
     )
 
 
+def test_an_export_replaces_an_earlier_one(report, folder):
+    assert any(path.read_text().startswith(r"\begin{table*}") for path in folder.glob("*.tex"))
+    assert sorted(report.export(folder)) == sorted(folder.iterdir())
+
+
 def test_an_unknown_format_is_refused_before_anything_is_written(report, tmp_path):
     with pytest.raises(ValueError, match="cannot export as 'docx'"):
         report.export(tmp_path / "out", ["csv", "docx"])
@@ -127,6 +132,19 @@ def test_the_main_tables_fit_80_columns_side_by_side(wide_report, name):
     table = wide_report.tables[name]
     screen = on_screen(table, 80)
     assert sum(line.startswith("─") for line in screen.splitlines()) == table.frame["run"].n_unique()
+
+
+@pytest.mark.parametrize(
+    ("width", "lines"),
+    [
+        (40, ["encoder:sentence-transformers/", "all-mpnet-base-v2"]),
+        (26, ["encoder:sentence-", "transformers/", "all-mpnet-base-v2"]),
+    ],
+)
+def test_a_long_name_wraps_at_its_separators(width, lines):
+    frame = pl.DataFrame({"recipe": ["encoder:sentence-transformers/all-mpnet-base-v2"], "F1": [91.25]})
+    rows = on_screen(Table("Scores", frame), width).splitlines()[3:]
+    assert [row.split()[0] for row in rows] == lines
 
 
 def test_a_terminal_obeys_nothing_in_a_label():
