@@ -19,7 +19,7 @@ from .options import NO_GROUPS, ReadOptions
 from .origin import origin_notes
 from .reading import DEFAULTS, cut_up, read_paths
 from .records import SPLIT_WORDS, SPLITS, Entry
-from .segments import in_sentences
+from .segments import crossing_notes, in_sentences
 from .splits import HELD_OUT_SHARE, find_splits, hold_out, split_of, without_documents, without_lone_document
 
 _NAMED_SEED = 0
@@ -71,14 +71,14 @@ class LoadedSplits:
 
     def with_documents(self, reading: ReadOptions) -> "LoadedSplits":
         """With only the documents that splits, folds and the bootstrap must keep whole."""
-        if reading.group_column == NO_GROUPS:
-            splits = {
-                name: without_documents(in_sentences(each, every_record=len(each) == 1))
-                for name, each in self.splits.items()
-            }
-        else:
-            splits = {name: without_lone_document(each) for name, each in self.splits.items()}
-        return replace(self, splits=splits)
+        if reading.group_column != NO_GROUPS:
+            return replace(self, splits={name: without_lone_document(e) for name, e in self.splits.items()})
+        splits = {
+            name: without_documents(in_sentences(each, every_record=len(each) == 1))
+            for name, each in self.splits.items()
+        }
+        cut = (e for each in self.splits.values() for e in each if e.whole_document or len(each) == 1)
+        return replace(self, splits=splits, notes=[*self.notes, *crossing_notes(cut)])
 
     def require(self, split: str, source: object) -> list[Entry]:
         if split not in self.splits:
@@ -227,9 +227,10 @@ def load_as_found(source: str | Path, reading: ReadOptions, seed: int, needed: s
         loaded = loaded.with_unsplit_as("train").with_documents(reading).completed(seed)
     if needed:
         loaded.require(needed, source)
-    if reading.cut_sentences or not is_name(source):
-        # After the splits are made, so that they are those of `load_corpus`.
-        loaded = replace(loaded, splits={name: cut_up(each, reading) for name, each in loaded.splits.items()})
+    if reading.cut_sentences:  # After the splits are made, so that they are those of `load_corpus`.
+        notes = crossing_notes(entry for each in loaded.splits.values() for entry in each)
+        splits = {name: cut_up(each, reading) for name, each in loaded.splits.items()}
+        loaded = replace(loaded, splits=splits, notes=[*loaded.notes, *notes])
     return _corpus(_name(source), source, loaded, reading)
 
 

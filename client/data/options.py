@@ -70,7 +70,7 @@ class ReadOptions(Settings):
     )
     cut_sentences: bool = setting(
         False,
-        "Make `client data` cut every record into sentences, as it does BRAT. Scores are of whole records.",
+        "Make `client data` cut each record into sentences. Other commands always use whole records.",
         READING,
     )
     task: Task | None = setting(None, "What prompts call the spans.", READING)

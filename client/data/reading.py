@@ -45,7 +45,10 @@ class ReadResult:
 
 
 def read_sentences(path: str | Path | InMemory, reading: ReadOptions = DEFAULTS) -> list[Sentence]:
-    """The sentences of a file, a frame, a list of objects, or all the files in a folder, in their order."""
+    """The records of a file, a frame, a list of objects, or all the files in a folder, in their order.
+
+    A document is one record, unless `reading.cut_sentences` is set.
+    """
     found = read_paths([as_source(path)], reading)
     for note in found.skipped:
         log.warning("%s", note)
@@ -53,8 +56,10 @@ def read_sentences(path: str | Path | InMemory, reading: ReadOptions = DEFAULTS)
 
 
 def cut_up(entries: Iterable[Entry], reading: ReadOptions) -> list[Entry]:
-    """Documents as sentences, to show or convert them. No cut falls in a span, so these are not scored."""
-    return list(_with_positions(in_sentences(entries, every_record=reading.cut_sentences)))
+    """Documents as sentences, if `cut_sentences` asks for them. The spans decide some of the cuts."""
+    return list(
+        _with_positions(in_sentences(entries, every_record=True)) if reading.cut_sentences else entries
+    )
 
 
 def read_paths(paths: Sequence[Path | Table], options: ReadOptions, roots: Sequence[Path] = ()) -> ReadResult:

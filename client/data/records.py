@@ -53,7 +53,7 @@ class Entry(NamedTuple):
     truncated: bool = False
     """Whether its spans come from a reply that reached the token limit."""
     whole_document: bool = False
-    """Whether its layout holds documents, as BRAT does. They are scored whole, and shown as sentences."""
+    """Whether its layout holds documents, as BRAT does. `--group-column none` cuts them up."""
 
     @property
     def place(self) -> str:

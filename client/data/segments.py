@@ -1,13 +1,17 @@
-"""Cutting a labelled document into sentences. Systems label `windows`, which gold has no say in."""
+"""Cutting a labelled document into sentences, and never inside a span.
+
+The spans thus decide some cuts. Texts that are scored are cut by windows.py, which does not see the spans.
+"""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import sentencex
 
 from ..core import Sentence, Span
+from ..progress import counted
 from .records import Entry, numbered_document
 
 # Characters. Outside ASCII, sentencex takes time quadratic in the length of what it is given.
@@ -79,6 +83,21 @@ def in_sentences(entries: Iterable[Entry], *, every_record: bool) -> Iterator[En
             continue
         document = entry.sentence.document or numbered_document(entry.sentence.file, number)
         yield from _sentences(entry._replace(sentence=replace(entry.sentence, document=document)), ())
+
+
+def crossing_notes(documents: Iterable[Entry]) -> list[str]:
+    """A warning if `in_sentences` would skip a cut, which tells a system where a span is."""
+    crossing = 0
+    for entry in documents:
+        starts = list(sentence_starts(entry.sentence.text))
+        crossing += sum(
+            bisect_right(starts, s.start) < bisect_left(starts, s.end) for s in entry.sentence.spans
+        )
+    note = (
+        f"Sentences were joined to keep {counted(crossing, 'spans')} whole. That hints at the answer, so "
+        "a score on these sentences can be too high. Score the whole documents instead."
+    )
+    return [note] if crossing else []
 
 
 def _sentences(entry: Entry, rejected: Sequence[tuple[int, int]]) -> Iterator[Entry]:

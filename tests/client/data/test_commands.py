@@ -9,7 +9,7 @@ from seqeval.metrics import f1_score, precision_score
 
 from slotbench.client.cli.data import data
 from slotbench.client.cli.score import score as score_command
-from slotbench.client.data import load_corpus
+from slotbench.client.data import ReadOptions, load_corpus, read_sentences
 from slotbench.client.errors import InputError
 from slotbench.client.workflows.score import score
 
@@ -24,6 +24,32 @@ def test_the_listing_shows_terms_and_what_is_here():
     assert "ELRA-S0272" in run(data).stdout
     corpora = json.loads(run(data, "--json").stdout)["corpora"]
     assert [each["name"] for each in corpora if each["present"]] == ["demo"]
+
+
+@pytest.fixture
+def brat(write, tmp_path):
+    """In each document, a span crosses a line break."""
+    for number in range(20):
+        write(f"brat/{number}.txt", f"Fly to New\nYork.  Take flight {number}.\n")
+        write(f"brat/{number}.ann", "T1\tcity 7 10;11 15\tNew York\n")
+    return tmp_path / "brat"
+
+
+def test_a_copy_in_jsonl_is_scored_like_the_original(brat, write):
+    copy = write("copy.jsonl", run(data, brat, "--jsonl").stdout)
+    assert load_corpus(copy).splits == load_corpus(brat).splits
+    assert read_sentences(copy) == read_sentences(brat)
+    assert read_sentences(copy)[0].text == (brat / "0.txt").read_text()
+
+
+def test_the_user_is_told_when_spans_decide_a_cut(brat):
+    cut = run(data, brat, "--jsonl", "--cut-sentences")
+    assert json.loads(cut.stdout.splitlines()[0])["text"] == "Fly to New\nYork."
+    assert "joined to keep 20 spans whole" in cut.stderr
+    assert "keep 20 spans whole" in " ".join(
+        load_corpus(brat, reading=ReadOptions(group_column="none")).notes
+    )
+    assert "joined" not in run(data, "demo", "--jsonl", "--cut-sentences").stderr
 
 
 def test_counts_missing_labels_and_overlap(write, tmp_path):

@@ -143,7 +143,8 @@ def in_tmp_path(tmp_path, monkeypatch):
 def test_a_layout_keeps_its_metadata_and_so_does_the_native_format(write, files, expected):
     for name, content in files.items():
         write(name, content)
-    corpus = load_as_found(next(iter(files)), ReadOptions(), seed=0)
+    is_document = "a.ann" in files or "|t|" in files.get("a", "")
+    corpus = load_as_found(next(iter(files)), ReadOptions(cut_sentences=is_document), seed=0)
     sentence = corpus.splits["all"][-1]
     assert sentence == Sentence("to NYC", (Span(3, 6, "city"),))
     assert known(sentence) == expected

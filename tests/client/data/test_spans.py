@@ -88,13 +88,13 @@ def test_label_studio_reads_finished_annotations_not_predictions(read):
 def test_brat_offsets_in_each_tools_way_of_counting(read, write, text, start):
     write("a.txt", text)
     annotations = f"T1\tcity {start} {start + 4}\tOslo\nA1\tNegated T1\n#1\tAnnotatorNotes T1\tfine\n"
-    assert read("a.ann", annotations) == [("🙂 Hi", []), ("to Oslo", [("city", "Oslo")])]
+    assert read("a.ann", annotations, cut_sentences=True) == [("🙂 Hi", []), ("to Oslo", [("city", "Oslo")])]
 
 
 def test_brat_discontinuous_spans_cover_their_parts(read, write):
     path = write("a.txt", "Pain in left and right lung. See New\nYork.")
     write("a.ann", "T1\tpart 8 12;23 27\tleft lung\nT2\tcity 33 36;37 41\tNew York\n")
-    assert [spans for _, spans in read(path)] == [[("part", "left and right lung")], [("city", "New\nYork")]]
+    assert [spans for _, spans in read(path)] == [[("part", "left and right lung"), ("city", "New\nYork")]]
     assert "discontinuous spans were read from their first part to their last (1," in read.notes
 
 

@@ -46,8 +46,10 @@ RIGHT = {
     "snips.json": ([FLY], ""),
     "pubtator.txt": (
         [
-            ("Aspirin and fever.", [("Chemical", "Aspirin"), ("Disease", "fever")]),
-            ("Fever fell.", [("Disease", "Fever")]),
+            (
+                "Aspirin and fever.\nFever fell.",
+                [("Chemical", "Aspirin"), ("Disease", "fever"), ("Disease", "Fever")],
+            )
         ],
         "",
     ),
