@@ -76,11 +76,11 @@ def instant_server(delay=0):
             server.kill()
 
 
-def ours(url, sentences, *flags, client=CLIENT, **options):
+def ours(url, sentences, *flags, **options):
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as home:
         # An empty home, so that no run finds the CRF that an earlier one trained.
         options["env"] = options.get("env", os.environ) | {"SLOTBENCH_HOME": home}
-        return timed(client, "evaluate", *flags, "--limit", sentences, "--url", url, "--out", out, **options)
+        return timed(CLIENT, "evaluate", *flags, "--limit", sentences, "--url", url, "--out", out, **options)
 
 
 def rate(name, timing, seen):
@@ -128,22 +128,17 @@ def against(name, run, sentences):
 
 
 def cpu():
-    """Of a whole run, and of each request that it has beyond a short run's. The sides take turns."""
-    earlier = click.get_current_context().params["earlier"]
-    sides = {"slotbench": (CLIENT, COPY)} | ({"earlier": (earlier, ())} if earlier else {})
+    """The CPU time of a whole run, and of each request that it has beyond a short run's."""
     runs = defaultdict(list)
     with instant_server() as (url, seen):
-        for _, (name, (client, flags)), sentences in product(range(3), sides.items(), (100, 4200)):
-            timing = ours(url, sentences, *SNIPS, *flags, client=client)
-            runs[name, sentences].append((timing.cpu_seconds, timing.seconds, seen()["requests"]))
-    for name in sides:
-        (least, _, few), (most, wall, many) = (
-            map(median, zip(*runs[name, n], strict=True)) for n in (100, 4200)
-        )
-        click.echo(
-            f"{name}: {wall:.2f} s, {most:.2f} s of CPU, {1000 * most / many:.3f} ms a request, "
-            f"{1000 * (most - least) / (many - few):.3f} ms for each further one"
-        )
+        for _, sentences in product(range(3), (100, 4200)):
+            timing = ours(url, sentences, *SNIPS, *COPY)
+            runs[sentences].append((timing.cpu_seconds, timing.seconds, seen()["requests"]))
+    (least, _, few), (most, wall, many) = (map(median, zip(*runs[n], strict=True)) for n in (100, 4200))
+    click.echo(
+        f"{wall:.2f} s, {most:.2f} s of CPU, {1000 * most / many:.3f} ms a request, "
+        f"{1000 * (most - least) / (many - few):.3f} ms for each further one"
+    )
 
 
 def slots():
@@ -204,8 +199,7 @@ PARTS = {
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--earlier", metavar="CLIENT", help="For cpu: the `client` program of release 64a5e6c.")
-def main(parts, earlier):
+def main(parts):
     click.echo(hardware())
     for name in parts or PARTS:
         PARTS[name]()

@@ -8,7 +8,6 @@ of `client evaluate`. Run `.ci/sglang/install` first.
 import asyncio
 import itertools
 import os
-import shlex
 import statistics
 import subprocess
 import tempfile
@@ -62,14 +61,11 @@ def main():
 @click.option("--decoding", default="grammar,grounded,guided")
 @click.option("--requests", "count", default=48, help="For each format and decoding.")
 @click.option("--rounds", default=1, help="The median is reported.")
-@click.option("--client", default=str(CLIENT), help="Another release's command, to write the requests.")
-def cost(backend, vocabulary, data, formats, decoding, count, rounds, client):
+def cost(backend, vocabulary, data, formats, decoding, count, rounds):
     """Milliseconds of CPU for each request, in all of the server's processes."""
     with sglang(backend, vocabulary) as server:
         for corpus in data.split(","):
-            cells = asyncio.run(
-                cells_of(server, client, corpus, formats.split(","), decoding.split(","), count)
-            )
+            cells = asyncio.run(cells_of(server, corpus, formats.split(","), decoding.split(","), count))
             for format, by_decoding in cells.items():
                 costs = defaultdict(list)
                 for _ in range(rounds):
@@ -217,7 +213,7 @@ def gold_reply(corpus, body):
     return format.name, question, format.write(text, spans)
 
 
-async def evaluate_through(server, complete, client, *flags):
+async def evaluate_through(server, complete, *flags):
     """Runs `client evaluate` against the server, except that `complete` answers the chat completions."""
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
 
@@ -237,7 +233,7 @@ async def evaluate_through(server, complete, client, *flags):
         await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
         with tempfile.TemporaryDirectory() as folder:
             where = ("--url", f"http://127.0.0.1:{runner.addresses[0][1]}/v1", "--out", folder)
-            command = [*shlex.split(client), "evaluate", *where, "--baselines", "copy", *map(str, flags)]
+            command = [str(CLIENT), "evaluate", *where, "--baselines", "copy", *map(str, flags)]
             process = await asyncio.create_subprocess_exec(
                 *command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
             )
@@ -247,7 +243,7 @@ async def evaluate_through(server, complete, client, *flags):
         raise click.ClickException(errors.decode())
 
 
-async def cells_of(server, client, corpus, formats, decodings, count):
+async def cells_of(server, corpus, formats, decodings, count):
     """The requests and gold replies of each format and decoding. All decodings get the same prompts."""
     captured = defaultdict(lambda: defaultdict(dict))
 
@@ -263,7 +259,7 @@ async def cells_of(server, client, corpus, formats, decodings, count):
         if names:
             flags = ["--data", corpus, "--formats", ",".join(names), "--decoding", decoding, "--limit", limit]
             # So low a threshold leaves the model a choice in most sentences, in the largest grammars.
-            await evaluate_through(server, complete, client, *flags, "--guide-threshold", 0.001)
+            await evaluate_through(server, complete, *flags, "--guide-threshold", 0.001)
 
     for decoding in ("free", *decodings):
         names = [name for name in formats if decoding in FORMATS[name].decodings]
@@ -326,9 +322,7 @@ async def watch_memory(server, corpus, formats, sentences, every):
 
     # No examples, since a long prompt adds time and no grammar.
     flags = ("--data", corpus, "--split", "train", "--limit", sentences, "--shots", 0)
-    await evaluate_through(
-        server, complete, str(CLIENT), *flags, "--formats", formats, "--decoding", "grounded"
-    )
+    await evaluate_through(server, complete, *flags, "--formats", formats, "--decoding", "grounded")
 
 
 if __name__ == "__main__":

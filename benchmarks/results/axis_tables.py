@@ -5,11 +5,11 @@ from itertools import combinations, product
 from pathlib import Path
 
 from counts import Counted
-from figures import FORMATS, FOUR_CORPORA, SMALL, asked, gain, markdown, matching, pooled, score, value
+from figures import FORMATS, SMALL, markdown, matching, score, value
 
 from slotbench.analysis.bootstrap import Estimate, estimate, simultaneous_intervals
 from slotbench.analysis.counts import on_shared_sentences
-from slotbench.client.config.recipe import PRESETS, Recipe
+from slotbench.client.config.recipe import Recipe
 
 EVERY_FORMAT = (*FORMATS, "value-first", "json-records", "prose", "inline", "bio")
 CORPORA = ("snips", "conll2003")
@@ -39,7 +39,7 @@ def every_format() -> str:
                     *(f"{about[tokens] / count:,.0f}" for tokens in ("prompt_tokens", "completion_tokens")),
                 ]
             )
-    header = ["Dev sample", "Format", "Wording", "Examples", "Free", "Owed to leniency", "Grounded"]
+    header = ["Dev sample", "Format", "Wording", "Examples", "Free", "Gain from lenient parsing", "Grounded"]
     return markdown([*header, "Prompt tokens", "Reply tokens"], rows, names=3)
 
 
@@ -50,25 +50,7 @@ def effects() -> str:
         rows += _spreads(data, ("Format, of all 8", "Decoding"), cells)
     grid = {settings: cell(CORPORA[0], *settings) for settings in product(FORMATS, SHOTS, WORDINGS)}
     rows += _spreads(CORPORA[0], ("Format, of the paper's 3", "Examples", "Wording"), grid)
-    return markdown(["Dev sample", "Axis", "Best", "Worst", "Difference in F1"], rows, names=4)
-
-
-def rivals() -> str:
-    rows = []
-    for preset, format in product(("fast", "best"), ("value-first", "prose", "json-records")):
-        cells, own = (
-            [asked("rivals", data, split="dev", **settings) for data in FOUR_CORPORA]
-            for settings in (PRESETS[preset] | {"format": format}, PRESETS[preset])
-        )
-        tally, theirs = (pooled(cell.tally for cell in each) for each in (cells, own))
-        work = sum(cell.uncached_tokens + cell.about["completion_tokens"] for cell in cells)
-        scores = (f"{value(cell.tally):.1f}" for cell in cells)
-        lead = "" if format == PRESETS[preset]["format"] else gain(tally, theirs)
-        rows.append(
-            [f"`{preset}` ({len(tally):,})", f"`{format}`", *scores, lead, f"{work / len(tally):.0f}"]
-        )
-    header = ["Preset, on dev", "Format", *(f"`{data}`" for data in FOUR_CORPORA)]
-    return markdown([*header, "Pooled gain", "Tokens computed"], rows, names=2)
+    return markdown(["Dev sample", "Setting", "Best", "Worst", "Difference in F1"], rows, names=4)
 
 
 def _spreads(data: str, axes: tuple[str, ...], cells: dict[tuple, Counted | None]) -> list[list[object]]:

@@ -1,7 +1,7 @@
-"""What grouped retrieval and `--preset fast` save, and what they score."""
+"""The options that save the server work, and what they do to F1."""
 
 from counts import Counted
-from figures import asked, find, gain, markdown, pooled, score, value
+from figures import asked, gain, markdown, pooled, score, value
 
 from slotbench.client.config.recipe import PRESETS
 
@@ -37,22 +37,30 @@ def grouped() -> str:
 
 
 def fast() -> str:
-    released = find(run="earlier", system="prompt")
-    cells = {
-        "The protocol's `kv`: release 0.1.0, bfloat16": released,
-        "The protocol's `kv`: int8": asked("fast", "snips"),
-        "`--preset fast`: int8": asked("fast", "snips", **PRESETS["fast"]),
-        "The same with `--shots 10`": asked("fast", "snips", **PRESETS["fast"] | {"shots": 10}),
-    }
+    protocol, preset = asked("fast", "snips"), asked("fast", "snips", **PRESETS["fast"])
     rows = [
-        [
-            name,
-            computed([cell]),
-            score(cell.tally),
-            "" if cell is released else gain(cell.tally, released.tally),
-        ]
-        for name, cell in cells.items()
+        ["The protocol's `kv`", computed([protocol]), score(protocol.tally), ""],
+        ["`--preset fast`", computed([preset]), score(preset.tally), gain(preset.tally, protocol.tally)],
     ]
-    return markdown(
-        [f"`snips` test ({len(released.tally)})", "Computed tokens", "F1", "Over the release"], rows
-    )
+    return markdown([f"`snips` test ({len(preset.tally)})", "Computed tokens", "F1", "Difference"], rows)
+
+
+def savings() -> str:
+    changes = {
+        "`--reuse-valid`": (
+            "savings",
+            "snips",
+            {"decoding": "grammar"},
+            {"reuse_valid": True},
+        ),
+        "`--shot-order shared`": ("savings", "snips", {}, {"shot_order": "shared"}),
+        "`--shot-order nearest-first`": ("paper", "atis", {}, {"shot_order": "nearest-first"}),
+    }
+    rows = []
+    for name, (run, data, recipe, change) in changes.items():
+        usual, changed = (asked(run, data, split="dev", **each) for each in (recipe, recipe | change))
+        differing = sum(usual.checksums[row] != each for row, each in changed.checksums.items())
+        rows.append(
+            [name, f"`{data}`", f"{differing} of {len(changed.tally)}", gain(changed.tally, usual.tally)]
+        )
+    return markdown(["With `kv`", "Dev", "Replies that differ", "Change in F1"], rows, 2)

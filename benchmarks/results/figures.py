@@ -37,10 +37,10 @@ def size_of(model: str) -> str:
     return model.split("-")[1]
 
 
-def floor_of(cell: Counted, decoding: str | None = None) -> Tally:
-    """The copy of its examples or, for `guided`, the guide alone, on the cell's own sentences."""
+def floor_of(cell: Counted) -> Tally:
+    """The baseline that copies the examples' values, on the cell's own sentences."""
     place = {name: cell.about[name] for name in ("run", "data", "split", "examples")}
-    return find(model=None, decoding=decoding, **place).tally.on(cell.tally.sentences)
+    return find(model=None, decoding=None, **place).tally.on(cell.tally.sentences)
 
 
 def pooled(tallies: Iterable[Tally]) -> Tally:

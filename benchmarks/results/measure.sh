@@ -14,17 +14,11 @@ minilm=encoder:sentence-transformers/all-MiniLM-L6-v2
 mpnet=encoder:sentence-transformers/all-mpnet-base-v2
 roberta=encoder:FacebookAI/roberta-base
 
-step_preset() {
-  ask 135M --data atis snips --recipe benchmarks/results/counts-guide.toml
-  ask 135M --data conll2003 massive-fr --limit 300 --recipe benchmarks/results/counts-guide.toml
-  ask 360M --data snips --limit 200 --recipe benchmarks/results/counts-guide.toml
-}
-step_parts() {
-  local slice=(135M --data snips --split dev --limit 200)
-  ask "${slice[@]}" --formats kv --decoding free,grammar,grounded
-  ask "${slice[@]}" --formats kv --decoding grammar,grounded --reuse-valid
-  ask "${slice[@]}" --formats kv --shot-order shared
-  ask "${slice[@]}" --formats value-first --decoding grounded --retrieval bm25,cover --recipe benchmarks/results/counts-guide.toml
+step_savings() {
+  local slice=(135M --data snips --split dev --limit 200 --formats kv)
+  ask "${slice[@]}" --decoding free,grammar
+  ask "${slice[@]}" --decoding grammar --reuse-valid
+  ask "${slice[@]}" --shot-order shared
 }
 step_grouped() {
   local ask=(score --config benchmarks/results/int8.toml --data atis snips conll2003 --limit 700 --formats kv --max-tokens auto)
@@ -33,25 +27,16 @@ step_grouped() {
   "${ask[@]}" --retrieval fixed
   "${ask[@]}"
 }
-# EARLIER is the `client` of release 64a5e6c. Each command is timed whole, with the loading of its model.
+# The report has each rate. It needs a quiet machine.
 step_fast() {
-  time score --config benchmarks/results/int8.toml --data snips --preset fast
-  time "${EARLIER:?}" evaluate --model HuggingFaceTB/SmolLM2-135M-Instruct --data snips --formats kv --out runs/earlier
-  python benchmarks/results/counts.py runs/earlier
-  time score --config benchmarks/results/int8.toml --data snips --formats kv
-  time score --config benchmarks/results/int8.toml --data snips --preset fast --shots 10
+  score --config benchmarks/results/int8.toml --data snips --preset fast
+  score --config benchmarks/results/int8.toml --data snips --formats kv
 }
 step_formats() {
   local ask=(client evaluate --config benchmarks/results/int8.toml --split dev --limit 100 --baselines copy --out "$run")
   "${ask[@]}" --data snips conll2003 --formats json,kv,xml,value-first,inline,bio,prose,json-records --decoding free,grounded
   "${ask[@]}" --data snips --shots 10,3 --template default --template benchmarks/results/wordings/terse.txt \
     --template benchmarks/results/wordings/guidelines.txt
-}
-# The settings of each preset, with the formats that lead above.
-step_rivals() {
-  local ask=(score --config benchmarks/results/int8.toml --data "${four[@]}" --split dev --formats value-first,prose,json-records)
-  "${ask[@]}" --limit 250 --decoding grounded --retrieval grouped --shots 14 --max-tokens auto
-  "${ask[@]}" --limit 500 --decoding guided --guide crf --retrieval cover
 }
 step_atis() { protocol 135M --data atis; }
 step_atis-dev() {
@@ -134,10 +119,6 @@ step_spacy() {
   "${PEER_PYTHON:-python}" benchmarks/spacy_peer.py label runs/spacy
   score --data snips --predictions spacy=runs/spacy/predictions.jsonl
 }
-step_guide() {
-  score --config benchmarks/results/int8.toml --data "${four[@]}" --preset best --split dev --limit 300 --guide-threshold 0.1,0.3
-  score --config benchmarks/results/int8.toml --data "${four[@]}" --preset best
-}
 step_curve() {
   score --config benchmarks/results/int8.toml --data snips --limit 200 --formats value-first --decoding grounded \
     --systems "copy,crf,$minilm" --train-size 20,100,500,2000 --repeats 2
@@ -152,13 +133,12 @@ step_students() {
   score "${words[@]}"
 }
 
-[ $# -gt 0 ] || set -- preset parts grouped fast formats rivals atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
-  lora lora-all lora-formats lora-speed taggers intents intents-encoders few encoders base bc5cdr spacy guide curve curve-base students
+[ $# -gt 0 ] || set -- savings grouped fast formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
+  lora lora-all lora-formats lora-speed taggers intents intents-encoders few encoders base bc5cdr spacy curve curve-base students
 for step; do
   case $step in
-    preset | parts) run=runs/preset ;;
     taggers | spacy) run=runs/taggers ;;
-    grouped | fast | formats | rivals | guide | curve | students) run=runs/$step ;;
+    savings | grouped | fast | formats | curve | students) run=runs/$step ;;
     few | encoders | base | bc5cdr | curve-base) run=runs/$step ;;
     intents*) run=runs/intents ;;
     t5-*) run=runs/t5 ;;

@@ -3,22 +3,21 @@
 import re
 from pathlib import Path
 
-from axis_tables import effects, every_format, rivals
-from fast_tables import fast, grouped
+from axis_tables import effects, every_format
+from fast_tables import fast, grouped, savings
 from format_tables import formats, grammars, protocol, readings
-from preset_tables import counted, parts, savings
 from selection_tables import race, strategies
-from tagger_tables import best, curve, distilled, encoders, few, others, taggers
+from tagger_tables import curve, distilled, encoders, few, others, taggers
 from tuned_tables import adapter_formats, adapters, tuned
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/results.md"
 TABLES = {
     table.__name__: table
     for table in (
-        *(taggers, others, few, encoders, curve, best, distilled),
-        *(counted, parts, savings, grouped, fast),
+        *(taggers, others, few, encoders, curve, distilled),
+        *(savings, grouped, fast),
         *(readings, protocol, formats, grammars),
-        *(every_format, effects, rivals),
+        *(every_format, effects),
         *(strategies, race),
         *(tuned, adapters, adapter_formats),
     )

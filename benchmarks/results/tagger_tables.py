@@ -3,7 +3,7 @@
 from statistics import mean
 
 from counts import Counted
-from figures import FOUR_CORPORA, by_columns, find, gain, markdown, matching, pooled, score, value
+from figures import FOUR_CORPORA, by_columns, find, gain, markdown, matching, score, value
 
 
 def tagger(data: str, name: str) -> Counted:
@@ -67,26 +67,6 @@ def encoders() -> str:
         for name in sorted({name for name, _ in scores})
     ]
     return markdown(["500 dev sentences, 10 a label", *(f"`{data}`" for data in corpora)], rows)
-
-
-def guided_row(name: str, asked: list[Counted], alone: list[Counted]) -> list[str]:
-    ours, theirs = (pooled(cell.tally for cell in cells) for cells in (asked, alone))
-    sent = sum(cell.about["sent_share"] * len(cell.tally) for cell in asked) / len(ours)
-    return [name, score(ours), gain(ours, theirs), f"{sent:.0%}"]
-
-
-def best() -> str:
-    asked = [find(run="guide", data=data, split="test", system="prompt") for data in FOUR_CORPORA]
-    alone = [find(run="guide", data=data, split="test", system="crf") for data in FOUR_CORPORA]
-    rows = [guided_row(heading(a), [a], [b]) for a, b in zip(asked, alone, strict=True)]
-    rows.append(guided_row("All four, pooled", asked, alone))
-    dev = [cell for data in FOUR_CORPORA for cell in matching(run="guide", data=data, split="dev")]
-    alone = [cell for cell in dev if cell.about["system"] == "crf"]
-    for threshold in ("0.3", "0.1"):
-        asked = [cell for cell in dev if f"guide-threshold:{threshold}|" in cell.about["signature"]]
-        name = f"Their dev ({sum(len(cell.tally) for cell in asked):,}), at a threshold of {threshold}"
-        rows.append(guided_row(name, asked, alone))
-    return markdown(["Whole test set", "`--preset best`", "Gain over the CRF alone", "Sentences sent"], rows)
 
 
 def curve() -> str:
