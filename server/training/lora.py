@@ -26,6 +26,8 @@ from .settings import NO_LOSS, Example, LoraTask, Pair
 
 # A system turn that takes the place of a template's longer default one.
 _INSTRUCTION = "Extract"
+# On a CPU, plain attention trains faster than torch's fused kernel. Its memory is quadratic in the length.
+_MAX_EAGER_TOKENS = 160
 _TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 
 
@@ -53,9 +55,15 @@ def lora_learner(task: LoraTask, device: str, say: Callable[[str], None], proces
     say(_memory_in_words(estimate, longest, free))
 
     torch.manual_seed(task.training.seed)
+    is_eager = target.type == "cpu" and len(longest[-1].source) <= _MAX_EAGER_TOKENS
     with loading(task.model):
         frozen = AutoModelForCausalLM.from_pretrained(
-            base, revision=revision, config=config, dtype=dtype, trust_remote_code=False
+            base,
+            revision=revision,
+            config=config,
+            dtype=dtype,
+            attn_implementation="eager" if is_eager else None,
+            trust_remote_code=False,
         )
         if estimate.checkpointing:
             frozen.activation_checkpointing_enable()
