@@ -14,7 +14,7 @@ SPLIT_OVER = 300
 
 @dataclass(frozen=True, slots=True, order=True)
 class Span:
-    """A labelled stretch of text, with half-open offsets in code points."""
+    """A labelled part of a text. Offsets count code points, and `end` is exclusive, as in a slice."""
 
     start: int
     end: int
@@ -22,9 +22,9 @@ class Span:
     value: str | None = field(default=None, compare=False, repr=False)
     """The normalised value, such as `New York` for `NYC`, where it differs from the text. `==` ignores it."""
     text: str | None = field(default=None, compare=False, repr=False, kw_only=True)
-    """What it covers. Only a span that an extractor found has this, and `Sentence.value` works for any."""
+    """The text that it covers. Only an extractor sets this. `Sentence.value(span)` works for any span."""
     confidence: float | None = field(default=None, compare=False, repr=False, kw_only=True)
-    """From 0 to 1, if the extractor that found it gives one. `==` ignores this and `text`."""
+    """From 0 to 1, if the extractor gives a confidence. `==` ignores `confidence` and `text`."""
 
     def __repr__(self) -> str:
         names = ("start", "end", "label", "text", "confidence")
@@ -34,18 +34,18 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
-    """A text and its spans, which are sorted, and may nest or overlap. `==` ignores the other fields."""
+    """A text and its spans. The spans are sorted, and may nest or overlap. `==` ignores the other fields."""
 
     text: str
     spans: tuple[Span, ...] = ()
     _: KW_ONLY
     id: str | None = field(default=None, compare=False, repr=False)
     file: str | None = field(default=None, compare=False, repr=False)
-    """The path as the user gave it. A named corpus's is relative to the data folder."""
+    """The file that it was read from. For a named corpus, the path is relative to the data folder."""
     line: int | None = field(default=None, compare=False, repr=False)
-    """Where the record starts in that file, from 1. In a frame, xlsx, Parquet or DocBin, its row."""
+    """The line where it starts in that file, from 1. For a data frame, xlsx, Parquet or DocBin, the row."""
     document: str | None = field(default=None, compare=False, repr=False)
-    """The same for the sentences of one document. Splits and folds keep them together."""
+    """The name of its document. Splits and folds keep a document's sentences together."""
     position: int | None = field(default=None, compare=False, repr=False)
     """Its index among the sentences of its document, from 0."""
     intent: str | None = field(default=None, compare=False, repr=False)
@@ -53,9 +53,9 @@ class Sentence:
     labelled_by: LabelledBy = field(default="person", compare=False, repr=False)
     """`person`, `model`, or `nobody` for a text that is still to be labelled."""
     teacher_saw: str | None = field(default=None, compare=False, repr=False)
-    """For a model's labels, a digest that names the sentences which that model had learned from."""
+    """If a model labelled it, a digest that identifies the sentences which that model had learned from."""
     split: str | None = field(default=None, compare=False, repr=False)
-    """The split that the record states, such as the one that `pick` meant it for."""
+    """The split that its record names, if any. `pick` marks its texts as `train` or `test`."""
 
     def __hash__(self) -> int:
         """Hashes the text alone, since a string caches its hash and a tuple of spans does not."""
@@ -96,23 +96,23 @@ class Intent(NamedTuple):
 
 @dataclass(frozen=True)
 class Corpus:
-    """Sentences by split: any of `train`, `dev` and `test`."""
+    """Labelled sentences by split. The splits are any of `train`, `dev` and `test`."""
 
     name: str
     splits: Mapping[str, Sequence[Sentence]]
     task: Task = "entities"
     notes: tuple[str, ...] = ()
-    """What a reader of the scores should know: terms, credit, a held-out split, a stand-in."""
+    """What the report says about the data, such as its licence or how its splits were made."""
     documents: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
-    """By split, a number for each sentence's document, for folds. By default, from `Sentence.document`."""
+    """For each split, the number of each sentence's document. By default it follows `Sentence.document`."""
     split_over: int | None = SPLIT_OVER
-    """A text of more characters is labelled in overlapping windows, as `extract` does. None never cuts."""
+    """A text with more characters than this is labelled in overlapping windows. None keeps texts whole."""
     rules: Rules = NO_RULES
-    """The lookup tables, regexes and synonyms that its Rasa files hold."""
+    """The lookup tables, regexes and synonyms of the corpus, if it was read from Rasa files."""
     held_out: tuple[str, ...] = field(default=(), compare=False)
-    """The splits that were drawn at random from train, and so are no different from it."""
+    """The splits that were held out at random from train, since the data lacked them."""
     near_copies: bool = True
-    """Whether texts that differ only in punctuation are copies. Not in a named corpus's protocol."""
+    """Whether texts that differ only in punctuation count as duplicates. False for named corpora."""
 
     def __post_init__(self) -> None:
         if not self.documents and any(each.document for split in self.splits.values() for each in split):

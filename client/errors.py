@@ -2,22 +2,22 @@
 
 
 class SlotbenchError(Exception):
-    """Either of `InputError` and `RunInterrupted`."""
+    """The base class of `InputError` and `RunInterrupted`."""
 
     exit_code = 1
 
 
 class InputError(SlotbenchError):
-    """Bad usage or input: the same command will fail again."""
+    """Bad usage or input. Repeating the same call fails again."""
 
     exit_code = 2
 
 
 class RunInterrupted(SlotbenchError):
-    """The run cannot go on now. What it stored is kept, and the same command resumes it."""
+    """The run stopped before it finished. Its results so far are stored, and the same call resumes it."""
 
 
-def check_at_least(settings: object, **least: float) -> None:
-    for name, bound in least.items():
+def check_at_least(settings: object, **minimums: float) -> None:
+    for name, bound in minimums.items():
         if (value := getattr(settings, name)) is not None and value < bound:
             raise InputError(f"{name} must be at least {bound}, not {value}.")

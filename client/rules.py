@@ -18,16 +18,19 @@ _REPEAT = regex.compile(r"([)}]?)\s*\{(\d{1,12})")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Rules:
-    """Word lists, regular expressions and synonyms. A lone string stands for a list of one."""
+    """Word lists, regular expressions and synonyms. Where a list is expected, a single string works too."""
 
     lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By name, words and phrases. They match whole words, in any letter case."""
+    """Named lists of words and phrases. They match whole words, in any letter case."""
     patterns: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By name, regular expressions."""
+    """Named lists of regular expressions."""
     synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By normalised value, the texts that stand for it."""
+    """For each normalised value, the texts that stand for it, such as `{"New York": ["NYC"]}`."""
     direct: Sequence[str] = ()
-    """The lists and patterns whose matches become spans in every system's output, labelled with that name."""
+    """The names of lists and patterns that label text directly.
+
+    Their matches become spans in every system's output, with the name as the label.
+    """
 
     def __post_init__(self) -> None:
         for kind in ("lists", "patterns", "synonyms"):
@@ -63,7 +66,7 @@ class Rules:
 
     @property
     def names(self) -> list[str]:
-        """Of the lists and patterns."""
+        """The names of the lists and patterns."""
         return sorted({*self.lists, *self.patterns})
 
     @property

@@ -38,10 +38,10 @@ labelled sentences, those that retrieve examples for each text, and the one that
 class Setting:
     help: str
     section: str | None = None
-    """Without one, it has no flag."""
+    """The section of --help that shows it. A setting without a section has no flag."""
     applies_to: Scope = "all"
     only_if: Callable[[Any], bool] | None = None
-    """Takes a recipe, and says whether the setting changes what it does. If not, it stays out of its id."""
+    """Says whether the setting affects a given recipe. If not, the setting stays out of that recipe's id."""
     choices: Sequence[str] = ()
     minimum: float | None = None
     maximum: float | None = None
@@ -86,6 +86,11 @@ class Setting:
     def takes_only_words(self) -> bool:
         return bool(self.words) and self.value_types <= {str}
 
+    @property
+    def explains_choices(self) -> bool:
+        """Whether its help names every choice, so that they need not be listed again."""
+        return all(f"`{word}`" in self.help for word in self.words)
+
     def check(self, value: Any) -> None:
         if value is None or (isinstance(value, str) and value in self.words):
             return
@@ -115,7 +120,7 @@ def same_as(owner: type, name: str, default: Any = MISSING, **changes: Any) -> A
 
 
 def not_given(default: T) -> T:
-    """A default that `Settings.given` tells from the same value when a user gives it."""
+    """Marks a default, so that `Settings.given` can tell it from the same value given by a user."""
     marker = _NOT_GIVEN.get(type(default))
     return marker(default) if marker else default
 

@@ -10,7 +10,7 @@ from slotbench.server.cli import main as serve_sh
 
 def reference() -> str:
     commands = {"serve.sh": serve_sh, **{f"client {name}": each for name, each in client.commands.items()}}
-    sections = ["# Commands\n\nThis page is each command's `--help`."]
+    sections = ["# Commands\n\nThis page shows the `--help` of every command."]
     for name, command in commands.items():
         context = click.Context(command, info_name=name, terminal_width=110, **command.context_settings)
         sections.append(f"## {name}\n\n```\n{command.get_help(context)}\n```")

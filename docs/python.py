@@ -11,10 +11,11 @@ from slotbench.client.settings import Settings, settings_of
 
 INTRODUCTION = """# Python reference
 
-What this page lists keeps working in later releases. Any other name, method or module is private. A class's
-fields are its arguments: pass them by keyword.
-For examples, see [evaluating](evaluating.md#from-python), [choosing a format](selecting.md),
-[labelling](extracting.md#in-an-application) and [the report](report.md#from-python)."""
+This page lists the public Python API, which keeps working in later releases. Every other name, method and
+module is private. A class's fields are also its constructor's arguments: pass them by keyword.
+
+For examples, see [evaluating](evaluating.md), [selecting](selecting.md), [extracting](extracting.md) and
+[the report](report.md)."""
 PACKAGES = ("client", "analysis", "server", "grammars")
 # Other methods without an underscore are for the package's own modules.
 METHODS = {
@@ -67,8 +68,9 @@ def declared_help(kind: type, name: str) -> str:
     if not issubclass(kind, Settings):
         return ""
     setting = settings_of(kind)[name]
-    choices = f" Choices: {', '.join(f'`{each}`' for each in setting.choices)}." * bool(setting.choices)
-    return setting.help + choices + f" Left out: {setting.default_text}." * bool(setting.default_text)
+    choices = f" Choices: {', '.join(f'`{each}`' for each in setting.choices)}."
+    default = f" Default: {setting.default_text}." * bool(setting.default_text)
+    return setting.help + choices * bool(setting.choices and not setting.explains_choices) + default
 
 
 def class_lines(kind: type) -> list[str]:

@@ -45,7 +45,7 @@ class _Commands(click.Group):
 
 
 def _full_folders() -> str:
-    """A failed write does not name its file."""
+    """Says how much space is free in the likely folders, since a failed write does not name its file."""
     import shutil
     import tempfile
 
@@ -59,10 +59,13 @@ def _full_folders() -> str:
 )
 @click.version_option(package_name="slotbench", prog_name="slotbench")
 def main() -> None:
-    """Find the best extractor of entities or slots, language model or not, and label text with it.
+    """Compare systems that extract named entities or slots, choose the best, and label text with it.
 
-    Exit status: 0 complete; 1 incomplete, and the same command resumes it; 2 bad usage or input;
-    3 worse than --against.
+    To start, check your labelled data with `data`, choose a system with `select`, and label new text with
+    `extract`. `evaluate` compares output formats and decodings of a language model.
+
+    The exit status is 0 on success, 1 if the work is incomplete and the same command resumes it, 2 for bad
+    usage or input, and 3 if the regression check of --fail-if-worse does not pass.
     """
     # With a corpus in memory, each full collection would hold the requests up for a tenth of a second.
     gc.set_threshold(50_000, 20, 100)

@@ -28,7 +28,7 @@ from .flags import FILE, command, flag, flags_of, json_flag
     section=DATA,
     type=FILE,
     metavar="FILE",
-    help="Check each model of a study, with its settings.",
+    help="Check each model of this study file, with the settings that it has there.",
 )
 @flags_of(ModelSettings)
 @flags_of(ClientLimits, omit=["batch"])
@@ -39,13 +39,14 @@ from .flags import FILE, command, flag, flags_of, json_flag
     default=128,
     metavar="N",
     show_default=True,
-    help="The token limit of a reply.",
+    help="The maximum number of tokens in a reply.",
 )
 @json_flag
 def check(max_tokens: int, as_json: bool, **flags: Any) -> None:
-    """Test a set-up, and print a summary for a bug report.
+    """Test that a model and its server work.
 
-    Starts each model, scores a short run, tries each grammar, and measures throughput.
+    For each model, this starts the server if needed, scores a short run, tries each kind of grammar, and
+    measures throughput. The summary hides keys, user names and host names, so it can go into a bug report.
     """
     from ...server.description import describe_machine
     from ..workflows import check as checking

@@ -21,13 +21,22 @@ from .flags import command, flag, flags_of, json_flag, typed
     default=0,
     metavar="N",
     show_default=True,
-    help="The seed of the splits held out from your own data.",
+    help="The random seed for the dev and test splits that are held out when your data has none.",
 )
 @json_flag
-@flag("--jsonl", section=OUTPUT, is_flag=True, help="Print the sentences in the native JSONL format.")
+@flag(
+    "--jsonl",
+    section=OUTPUT,
+    is_flag=True,
+    help="Print the sentences as JSONL in slotbench's own format, to convert them.",
+)
 @flags_of(ReadOptions)
 def data(source: str | None, split: str | None, seed: int, as_json: bool, jsonl: bool, **flags: Any) -> None:
-    """List the named corpora, or show what a corpus, folder or file holds."""
+    """Summarise labelled data, or list the named corpora.
+
+    With a corpus name, a file or a folder, this shows the splits and labels as slotbench reads them. Without
+    one, it lists the corpora that slotbench knows by name.
+    """
     from rich.console import Console
 
     from ..data import records, summary

@@ -20,7 +20,8 @@ config_flag = flag(
     section=DATA,
     type=FILE,
     metavar="FILE",
-    help="Read settings from a TOML file. Flags override it, and --no-FLAG turns off a switch that it sets.",
+    help="Read settings from a TOML file. Flags override the file, and --no-FLAG turns off an option "
+    "that it turns on.",
 )
 _study_flags = together(
     config_flag,
@@ -30,13 +31,13 @@ _study_flags = together(
         "--fail-if-worse",
         section=SCORING,
         is_flag=True,
-        help="Exit with 3 unless the regression check passes.",
+        help="Exit with status 3 unless the check of --against passes.",
     ),
     flag(
         "--dry-run",
         section=OUTPUT,
         is_flag=True,
-        help="Send nothing: count requests and tokens, and show a prompt.",
+        help="Count the requests and tokens, and show one prompt, without sending anything.",
     ),
     json_flag,
 )
@@ -46,7 +47,12 @@ _study_flags = together(
 @flags_of(Study, "split")
 @_study_flags
 def evaluate(dry_run: bool, as_json: bool, fail_if_worse: bool, **flags: Any) -> None:
-    """Score systems and prompts on labelled data, with confidence intervals."""
+    """Score systems on labelled data.
+
+    By default, this prompts a language model for JSON, key-value and XML output on the test split. It prints
+    F1 with confidence intervals, and writes a report into the run folder. Flags that take several values run
+    every combination.
+    """
     from ..workflows import evaluate as evaluation
     from ..workflows.auto import with_default_systems
     from ..workflows.distill import lacks_gold
@@ -69,7 +75,8 @@ def evaluate(dry_run: bool, as_json: bool, fail_if_worse: bool, **flags: Any) ->
     type=float,
     default=None,
     metavar="SHARE",
-    help="The share of dev that max-on-dev scores.  [default: 0.2, or more if dev is small]",
+    help="The share of the dev split that --strategy max-on-dev scores.  [default: 0.2, or more if "
+    "dev is small]",
 )
 @flag(
     "--strategy",
@@ -78,9 +85,10 @@ def evaluate(dry_run: bool, as_json: bool, fail_if_worse: bool, **flags: Any) ->
     metavar="max-on-dev|race",
     default="max-on-dev",
     show_default=True,
-    help="Score all candidates on one sample, or add sentences in rounds and drop those that fall behind.",
+    help="`max-on-dev` scores all candidates on one sample of dev. `race` adds sentences in rounds, "
+    "and drops the candidates that fall behind.",
 )
-@flag("--confirm", section=SCORING, is_flag=True, help="Then score the winner, and only it, on test.")
+@flag("--confirm", section=SCORING, is_flag=True, help="After choosing, score the winner on the test split.")
 @_study_flags
 def select(
     dev_fraction: float | None,
@@ -91,21 +99,27 @@ def select(
     fail_if_worse: bool,
     **flags: Any,
 ) -> None:
-    """Choose the best system on dev. Without a model, it tries the taggers of --systems auto."""
+    """Choose the best system on the dev split.
+
+    This scores the candidates, recommends one, and says how sure that choice is. If no candidate is given and
+    no model is named or served, it uses --systems auto.
+    """
     from ..workflows import select as selection
     from ..workflows.auto import is_search, with_default_systems
     from ..workflows.distill import lacks_gold
 
     study = with_default_systems(study_from(flags), selecting=True)
     if strategy == "race" and was_typed("dev_fraction"):
-        click.echo("--dev-fraction makes no difference to a race, which sets its own pace.", err=True)
+        click.echo(
+            "--dev-fraction is ignored, since --strategy race chooses how many sentences to score.", err=True
+        )
     if lacks_gold(study):
         _distill(study, dry_run, as_json)
     elif dry_run:
         dev = partial(selection.dev_split, study=study, dev_fraction=dev_fraction, strategy=strategy)
         caveat = (
-            "A race stops short of this. " * (strategy == "race")
-            + "--confirm adds one recipe on test." * confirm
+            "A race usually sends fewer. " * (strategy == "race")
+            + "--confirm also scores the winner on test." * confirm
         )
         print_dry_run(study, lambda corpora: list(map(dev, corpora)), as_json, caveat)
     else:

@@ -22,14 +22,21 @@ from .output import print_requests_for
     section=OUTPUT,
     type=FILE,
     metavar="FOLDER|NAME.json",
-    help="Save the system as a folder that also holds its weights, or as one file. "
-    "An encoder in a folder runs without torch.",
+    help="Save the system, for use with --recipe. A folder also holds the weights, and an encoder in "
+    "it runs without torch. A name that ends in .json gives a single file.",
 )
-@flag("--dry-run", section=OUTPUT, is_flag=True, help="Send nothing: count requests, tokens and their price.")
+@flag(
+    "--dry-run",
+    section=OUTPUT,
+    is_flag=True,
+    help="Count the requests and tokens, and their price, without sending anything.",
+)
 def extract(source: Path | None, **flags: Any) -> None:
-    """Label text: a text a line, JSONL, CSV, xlsx, Parquet, a folder, or any file of labelled data.
+    """Label new text.
 
-    Without FILE, or with -, standard input.
+    FILE may hold one text on each line, or be JSONL, CSV, xlsx, Parquet, a folder, or any file of labelled
+    data. Without FILE, or with -, the text is read from standard input. Choose the system with --run,
+    --recipe, --data or --labels.
     """
     from ..progress import say
     from ..workflows.extract import extract_file

@@ -33,17 +33,28 @@ extractor_flags = together(
         section=SYSTEMS,
         type=FILE,
         metavar="DIR",
-        help="Use the system that this run's report recommends.",
+        help="Use the system that the report of this run folder recommends.",
     ),
-    flag("--cell", section=SYSTEMS, metavar="ID", help="Use this cell of the run."),
     flag(
-        "--recipe", section=SYSTEMS, type=FILE, metavar="PATH", help="Use an exported extractor, or a recipe."
+        "--cell",
+        section=SYSTEMS,
+        metavar="ID",
+        help="With --run, use this system instead. ID is that of a cell, which is one row of the report.",
+    ),
+    flag(
+        "--recipe",
+        section=SYSTEMS,
+        type=FILE,
+        metavar="PATH",
+        help="Use an extractor that --export saved, or a file of recipe settings.",
     ),
     flag(
         "--data",
         section=DATA,
         metavar="NAME|PATH",
-        help="The labelled data to learn from, or one of the run's corpora.",
+        help="Labelled data to learn from. By default this trains `encoder`, or `crf` without torch. "
+        "With --model or --url, that tagger guides the language model. With --run, this chooses "
+        "one of the run's corpora.",
     ),
     flag(
         "--system",
@@ -54,7 +65,13 @@ extractor_flags = together(
     ),
     flags_of(Study, "rules"),
     flags_of(Recipe, "intents", overrides=True),
-    flag("--preset", section=SYSTEMS, metavar="|".join(PRESETS), help="Use a ready-made recipe."),
+    flag(
+        "--preset",
+        section=SYSTEMS,
+        metavar="|".join(PRESETS),
+        help="Prompt a language model with ready-made settings. `best` lets a CRF guide the model, for "
+        "accuracy. `fast` uses prompts that are cheap to serve.",
+    ),
     flag(
         "--model",
         section=MODELS,
@@ -73,7 +90,7 @@ file_flags = together(
         section=READING,
         type=click.Choice(["text", *sorted(LAYOUTS)]),
         metavar="NAME",
-        help=f"The file format, if it is not recognised: text, {', '.join(sorted(LAYOUTS))}.",
+        help=f"The format of the input file, if it is not recognised: text, {', '.join(sorted(LAYOUTS))}.",
     ),
     flags_of(ReadOptions, "encoding", "separator", "sheet", "text_column", "group_column"),
     flag(
@@ -88,16 +105,23 @@ file_flags = together(
         section=OUTPUT,
         type=click.Choice(list(OUTPUTS)),
         metavar="NAME",
-        help=f"The format to write: {', '.join(OUTPUTS)}.  [default: by --out's suffix, or jsonl]",
+        help=f"The format to write: {', '.join(OUTPUTS)}.  [default: from the suffix of --out, or else "
+        "jsonl]",
     ),
     flag(
         "--cache",
         section=OUTPUT,
         type=FILE,
         metavar="DIR",
-        help="Where replies are kept, for resuming.  [default: RUN/extract, or runs/extract]",
+        help="The folder that caches a model's replies, so that a stopped command can resume. "
+        "[default: RUN/extract, or runs/extract]",
     ),
-    flag("--no-cache", section=OUTPUT, is_flag=True, help="Keep no replies. The command then cannot resume."),
+    flag(
+        "--no-cache",
+        section=OUTPUT,
+        is_flag=True,
+        help="Cache no replies. A stopped command then starts again from the beginning.",
+    ),
 )
 
 
@@ -107,7 +131,9 @@ def files_from(source: Path, flags: dict[str, Any]) -> "Files":
     suffix = flags["out"].suffix.lower() if flags["out"] else ""
     output = flags["output"] or next((name for name, known in OUTPUTS.items() if suffix in known), None)
     if not output:
-        raise click.UsageError(f"No output is known by the suffix {suffix}. Give --output")
+        raise click.UsageError(
+            f"The suffix {suffix} of --out is not that of a known output format. Give --output."
+        )
     if flags["no_cache"] and flags["cache"]:
         raise click.UsageError("--cache cannot go with --no-cache")
     cache = flags["cache"] or Path(flags["run"] or "runs", "extract")
@@ -129,14 +155,14 @@ def files_from(source: Path, flags: dict[str, Any]) -> "Files":
 
 
 def with_examples(files: "Files", extractor: "Extractor") -> "Files":
-    """Also protects the files that a run's or an export's examples came from."""
+    """Adds the source files of the extractor's examples to those that the output must not overwrite."""
     from ..runs.overwriting import files_behind
 
     return replace(files, other_inputs=[*files.other_inputs, *files_behind(extractor.examples)])
 
 
 def _other_inputs(flags: dict[str, Any]) -> list[str | Path]:
-    """Every flag's value that names a file, so that a new flag is covered, and the folders that are read."""
+    """The files and folders that the flags name, which the output must not overwrite."""
     values = [each for name in flags.keys() - _OUTPUT_FLAGS for each in as_tuple(flags[name])]
     paths = [each for each in values if isinstance(each, str | Path) and os.path.isfile(each)]  # noqa: PTH113
     # A system's name may hold a path, as in encoder:FOLDER and FILE.py:FUNCTION.

@@ -26,14 +26,22 @@ from .flags import FILE, command, flag, flags_of, json_flag, typed
     type=FILE,
     metavar="DIR",
     required=True,
-    help="The folder for the model, or for several.",
+    help="The folder for the tuned model. If there are several, each gets a subfolder.",
 )
 @flag(
-    "--dry-run", section=OUTPUT, is_flag=True, help="Train nothing: list the models and count their examples."
+    "--dry-run",
+    section=OUTPUT,
+    is_flag=True,
+    help="List the models and count their training examples, without training.",
 )
 @json_flag
 def finetune(out: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
-    """Fine-tune a chat model with LoRA, an encoder to tag words, or T5 or BART for template-based NER."""
+    """Fine-tune a model on labelled data.
+
+    A chat model gets a LoRA adapter. An encoder such as BERT learns to tag words. T5 and BART learn
+    template-based NER, which asks one question for each label. Flags that take several values train one model
+    for each combination.
+    """
     from rich.console import Console
 
     from ..progress import say

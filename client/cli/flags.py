@@ -165,7 +165,7 @@ def _choices_fit_metavar(setting: Setting) -> bool:
 
 def _help(setting: Setting, overrides: bool) -> str:
     sentences = [setting.help]
-    if setting.takes_only_words and not _choices_fit_metavar(setting):
+    if setting.takes_only_words and not (setting.explains_choices or _choices_fit_metavar(setting)):
         sentences.append(f"Choices: {', '.join(setting.words)}.")
     if setting.name in HINTS:
         sentences.append(HINTS[setting.name])

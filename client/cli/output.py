@@ -48,10 +48,11 @@ def print_run(run: "Run", as_json: bool, fail_if_worse: bool = False) -> None:
 
 def print_best_so_far(study: "Study", as_json: bool) -> None:
     """After Ctrl-C, the report on the candidates that were finished, if any were."""
-    from ..workflows.search import run_so_far
+    from ..runs.run import finish_stopped
+    from ..workflows.session import run_folder
 
     with suppress(SlotbenchError):
-        print_run(run_so_far(study), as_json)
+        print_run(finish_stopped(run_folder(study, study.corpora()), study), as_json)
 
 
 def print_distilled(distilled: "Distilled", as_json: bool) -> None:
@@ -96,9 +97,9 @@ def print_dry_run(
     for name, reason in planned.left_out.items():
         say(f"{name} is not counted: {reason}")
     if is_search(study):
-        caveat += " Prompts that fall far behind are dropped sooner."
+        caveat += " A prompt that falls far behind is dropped early, which saves requests."
     if study.unlabelled:
-        caveat += " A prompt that wins also labels --unlabelled: `client extract --dry-run` counts that."
+        caveat += " If a prompt wins, it also labels --unlabelled. `client extract --dry-run` counts that."
     _print_requests(planned, as_json, caveat.strip())
 
 

@@ -21,19 +21,25 @@ from .flags import FILE, command, flag, typed
     section=OUTPUT,
     default=0,
     metavar="N",
-    help="Add this many random texts, as an unbiased test set.",
+    help="Also pick this many texts at random, to label as an unbiased test set.",
 )
-@flag("--no-prelabels", section=OUTPUT, is_flag=True, help="Leave out the spans that the system predicts.")
+@flag(
+    "--no-prelabels",
+    section=OUTPUT,
+    is_flag=True,
+    help="Write the texts without the spans that the system predicts for them.",
+)
 @flag(
     "--seed", section=OUTPUT, default=0, metavar="N", show_default=True, help="The seed of the random sample."
 )
 @extractor_flags
 @file_flags
 def pick(source: Path, count: int, random: int, no_prelabels: bool, seed: int, **flags: Any) -> None:
-    """Choose the texts most worth labelling next.
+    """Choose which texts to label next.
 
-    Varied ones, or with --run, --recipe or --data those that the system is least sure of.
-    --data alone trains the CRF, and --labels alone only names the labels.
+    By default, this picks varied texts from FILE. With --run, --recipe or --data, it picks the texts that the
+    system is least sure of. --data alone trains a CRF for that. --labels alone only lists the labels for an
+    annotation tool, and asks no model.
     """
     from ..workflows.pick import pick_file
 

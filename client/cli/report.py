@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 @click.argument("folders", nargs=-1, required=True, type=FILE, metavar="DIR...")
 @flags_of(Study, "metric", "match", "resample")
 @flag(
-    "--drop-invalid", section=SCORING, is_flag=True, help="Score every cell with its invalid pairs dropped."
+    "--drop-invalid",
+    section=SCORING,
+    is_flag=True,
+    help="Score as if every system dropped the predictions whose label is unknown or whose value is "
+    "not in the text.",
 )
 @flag(
     "--seed",
@@ -27,7 +31,7 @@ if TYPE_CHECKING:
     default=0,
     metavar="N",
     show_default=True,
-    help="The seed of the bootstrap.",
+    help="The random seed for the bootstrap.",
 )
 @flag(
     "--all-tables", section=OUTPUT, is_flag=True, help="Print every table, not only scores and comparisons."
@@ -37,15 +41,15 @@ if TYPE_CHECKING:
     section=OUTPUT,
     type=FILE,
     metavar="FILE",
-    help="Where to write the page.  [default: report.html in the first folder]",
+    help="The file for the HTML report.  [default: report.html in the first folder]",
 )
 @flag(
     "--export",
     section=OUTPUT,
     type=FILE,
     metavar="DIR",
-    help="Write the tables as Markdown, LaTeX, CSV and Parquet, the charts as SVG, "
-    "and likely errors in the gold as Label Studio tasks.",
+    help="Write into this folder the tables (Markdown, LaTeX, CSV and Parquet), the charts (SVG), and "
+    "likely errors in the gold labels (Label Studio tasks).",
 )
 @json_flag
 def report(
@@ -60,7 +64,10 @@ def report(
     export: Path | None,
     as_json: bool,
 ) -> None:
-    """Merge run folders, and score all that they hold."""
+    """Report on stored runs.
+
+    This scores everything in the run folders together, and needs no model or server.
+    """
     from ..progress import say
     from ..runs import run
     from ..runs.folder import replacing
@@ -80,7 +87,10 @@ def report(
     except OSError as error:
         if html:
             raise
-        say(f"No page is written, since {folders[0]} cannot take it ({error.strerror}). Give --html FILE.")
+        say(
+            f"No page is written, since {folders[0]} cannot be written to ({error.strerror}). Give --html "
+            "FILE."
+        )
     if export:
         say(f"Exported {len(scored.export(export))} files to {export}")
     click.get_current_context().exit(0 if scored.complete else 1)

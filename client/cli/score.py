@@ -29,24 +29,36 @@ if TYPE_CHECKING:
     section=DATA,
     required=True,
     metavar="PATH",
-    help="Predictions for the same texts, or - for stdin.",
+    help="The predictions for the same texts, or - for standard input.",
 )
 @flags_of(Study, "match", "resample")
-@flag("--intents", section=SCORING, is_flag=True, help="Also give intent accuracy and frame accuracy.")
+@flag(
+    "--intents",
+    section=SCORING,
+    is_flag=True,
+    help="Also score intents: intent accuracy, and frame accuracy (the intent and all spans are right).",
+)
 @flag(
     "--split",
     section=DATA,
     type=click.Choice(["train", "dev", "test"]),
     help="The split to score, if the data has splits.  [default: test]",
 )
-@flag("--seed", section=SCORING, default=0, metavar="N", show_default=True, help="The seed of the bootstrap.")
+@flag(
+    "--seed",
+    section=SCORING,
+    default=0,
+    metavar="N",
+    show_default=True,
+    help="The random seed for the bootstrap.",
+)
 @json_flag
 @flags_of(ReadOptions)
 @flag(
     "--pred-label-column",
     section=READING,
     metavar="NAME|N",
-    help="As --label-column, for the predictions alone.",
+    help="Like --label-column, but only for the predictions.",
 )
 def score(
     gold: str,
@@ -60,7 +72,10 @@ def score(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Score any system's predictions against gold."""
+    """Score a file of predictions against gold labels.
+
+    Both must hold the same texts in the same order, in any format that `client data` reads.
+    """
     from rich.console import Console
 
     from ..workflows import score as scoring

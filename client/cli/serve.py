@@ -19,12 +19,14 @@ from .flags import command, flag, flags_of, typed
     section=SERVICE,
     envvar=KEY_VARIABLE,
     metavar="KEY",
-    help=f"The key that requests must carry. It is safer to set {KEY_VARIABLE}.",
+    help=f"The API key that requests must send. Setting {KEY_VARIABLE} is safer, since other users can "
+    "see a command line.",
 )
 def serve(api_key: str | None, **flags: Any) -> None:
-    """Label text over HTTP: POST /extract or Rasa's /model/parse, GET /health and /metrics.
+    """Label text over HTTP.
 
-    Prints its URL once it answers.
+    The routes are POST /extract, POST /model/parse (as in Rasa), GET /health and GET /metrics. The URL is
+    printed once the service is ready. Choose the system as for `client extract`.
     """
     from ..workflows.serve import serve_until_stopped
 

@@ -101,11 +101,11 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "template": _templates,
     "wording": _labels,
 }
-# What their help adds.
+# What a flag's help adds to its setting's help.
 HINTS = {
-    "baselines": "`none` shows none.",
+    "baselines": "`none` turns them off.",
     "descriptions": "The file has lines of `label: description`.",
-    "guidelines": "The file is plain text or Markdown. `none` stands for no file.",
-    "template": "`default` is the built-in one.",
+    "guidelines": "The file is plain text or Markdown. `none` stands for no guidelines.",
+    "template": "`default` stands for the built-in prompt.",
     "wording": "The file has lines of `label: words`.",
 }

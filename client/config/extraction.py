@@ -11,14 +11,14 @@ from ..settings import MODELS, OUTPUT, READING, setting
 class ExtractorSettings(ClientLimits):
     split_over: int = setting(
         SPLIT_OVER,
-        "A text of more characters than this is labelled in overlapping windows.",
+        "Label a text in overlapping windows if it has more characters than this.",
         READING,
         minimum=10,
     )
     min_confidence: float | None = setting(
         None,
-        "Drop spans, and an intent, with a lower confidence. "
-        "A model is then asked for log probabilities, even at 0.",
+        "Drop spans and intents whose confidence is below this. With 0, nothing is dropped, but a "
+        "language model is still asked for the log probabilities that give confidences.",
         OUTPUT,
         minimum=0,
         maximum=1,
@@ -26,7 +26,7 @@ class ExtractorSettings(ClientLimits):
     )
     resend_rejected: bool = setting(
         False,
-        "Send again the texts whose cached reply is a refusal or cannot be read.",
+        "Ask the model again about texts whose cached reply is a refusal or cannot be parsed.",
         MODELS,
         applies_to="prompt",
     )

@@ -1,4 +1,4 @@
-"""The small files that users write: studies, recipes, label lists and templates."""
+"""Reading the files of settings: studies, tunings, recipes and exported extractors."""
 
 import json
 import tomllib
@@ -59,14 +59,17 @@ def read_extractor(path: Path) -> dict[str, Any]:
 
 
 def load_study(path: str | Path) -> Study:
-    """A TOML file whose keys are the fields of `Study`. Paths in it start from its own folder."""
+    """Reads a TOML file whose keys are the fields of `Study`. Its paths are relative to its folder."""
     path = Path(path)
     study = _with_own_formats(_as_fields(Study, read_table(path), path), path)
     return validated(Study, _with_shared_server(study), path)
 
 
 def load_tunings(path: str | Path) -> list[Tuning]:
-    """A TOML file of the fields of `Tuning`. Each `[[grid]]` takes from the top what it does not set."""
+    """Reads a TOML file whose keys are the fields of `Tuning`.
+
+    Each `[[grid]]` table gives one `Tuning`, with the file's top-level keys as its defaults.
+    """
     path = Path(path)
     table = read_table(path)
     grids = validated(list[dict[str, Any]], table.pop("grid", [{}]), path)
@@ -76,7 +79,7 @@ def load_tunings(path: str | Path) -> list[Tuning]:
 
 
 def load_recipe(path: str | Path) -> Recipe:
-    """A file of a recipe's settings, or an exported extractor."""
+    """Reads a TOML or JSON file of a recipe's settings, or the recipe of an exported extractor."""
     table = read_extractor(Path(path))
     return validated(Recipe, table.get("recipe", table), Path(path))
 
@@ -97,14 +100,16 @@ def validated(kind: type[T], table: object, path: Path) -> T:
 
 
 def _as_fields(kind: type, written: dict[str, Any], path: Path) -> dict[str, Any]:
-    """With flags' names as fields' names, lone values as lists, and paths from the file's own folder."""
+    """Renames flags to fields, wraps single values in lists, and resolves paths from the file's folder."""
     declared = settings_of(kind)
     by_flag = {flag[2:].replace("-", "_"): name for name, each in declared.items() for flag in each.flags}
     table: dict[str, Any] = {}
     for key, value in written.items():
         name = by_flag.get(key, key)
         if name in table:
-            raise InputError(f"{path}: {name} is set twice, once by its flag's name.")
+            raise InputError(
+                f"{path}: {name} is set twice, under its own name and under its flag's. Remove one."
+            )
         if setting := declared.get(name):
             if setting.is_list:
                 value = list(as_tuple(value))
@@ -125,7 +130,7 @@ def _as_fields(kind: type, written: dict[str, Any], path: Path) -> dict[str, Any
 
 
 def _with_own_formats(study: dict[str, Any], path: Path) -> dict[str, Any]:
-    """Their files are run first, since a recipe may name one of their formats."""
+    """Runs the files of the user's formats first, since a recipe may name one of those formats."""
 
     def located(file: str) -> str:
         return str(path.parent / Path(file).expanduser())

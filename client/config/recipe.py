@@ -43,11 +43,16 @@ def _asks_each_label(recipe: "Recipe") -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Settings):
-    """The defaults are the protocol of the format-sensitivity paper, with `kv`."""
+    """All the settings of one system.
+
+    By default, it prompts a language model for the `kv` format, with the protocol of the format-sensitivity
+    paper.
+    """
 
     format: str = setting(
         "kv",
-        f"How the model writes its answer: {', '.join(FORMATS)}, or a format from your own Python file.",
+        f"The format in which the model writes its answer: {', '.join(FORMATS)}, or a Python file that "
+        "defines your own.",
         PROMPTS,
         applies_to="prompt",
         flag="--format --formats",
@@ -55,14 +60,18 @@ class Recipe(Settings):
     )
     decoding: str = setting(
         "free",
-        "What constrains the reply: nothing, the format, the text's spans, or a tagger's likely spans.",
+        "How the reply is constrained. `free`: not at all. `grammar`: to the format's syntax and the "
+        "known labels. `grounded`: also to values that occur in the text. `guided`: also to the spans "
+        "that a tagger finds likely.",
         PROMPTS,
         applies_to="prompt",
         choices=DECODINGS,
     )
     retrieval: str = setting(
         "bm25",
-        "How the examples in a prompt are chosen.",
+        "How a prompt's examples are chosen. `bm25`: the most similar to the text. `cover`: a set that "
+        "together covers the text's words. `grouped`: mostly shared with similar texts, so that a server "
+        "can cache them. `random`: drawn for each text. `fixed`: the same for every text.",
         PROMPTS,
         applies_to="retrieval",
         choices=RETRIEVALS,
@@ -72,43 +81,45 @@ class Recipe(Settings):
     )
     shot_order: str = setting(
         "nearest-last",
-        "The order of the examples. `shared` gives prompts a common prefix, which a server can cache.",
+        "The order of a prompt's examples. `nearest-last` and `nearest-first` sort them by similarity to "
+        "the text. `shared` makes prompts start alike, so that a server can cache their prefix.",
         PROMPTS,
         applies_to="prompt",
         choices=SHOT_ORDERS,
     )
     per_label: int | None = setting(
         None,
-        "Learn from a seeded sample of train with this many instances of each label.",
+        "Learn from only a random sample of train that has this many spans of each label.",
         DATA,
         applies_to="training",
         minimum=1,
     )
     retrieval_seed: int = setting(
         0,
-        "The seed of that sample, of `random` and `fixed` examples, and of the groups of `grouped`.",
+        "The seed for `per_label`, `train_size`, and the `random`, `fixed` and `grouped` retrievals.",
         applies_to="training",
         minimum=0,
     )
     reuse_valid: bool = setting(
         False,
-        "Save requests by reusing a free reply that already fits the grammar.",
+        "Ask without a grammar first, and keep the reply if it fits the grammar. This saves requests when "
+        "free decoding is evaluated too.",
         PROMPTS,
         applies_to="prompt",
         only_if=lambda recipe: recipe.decoding in ("grammar", "grounded") and not _asks_each_label(recipe),
     )
     drop_invalid: bool = setting(
         False,
-        "Drop mentions with an unknown label, or a value that is not in the sentence.",
+        "Drop predictions whose label is unknown or whose value is not in the text.",
         PROMPTS,
         applies_to="prompt",
     )
     template: str | None = setting(
-        None, "Your own wording of the prompt.", PROMPTS, applies_to="prompt", metavar="FILE"
+        None, "A template that replaces the built-in prompt.", PROMPTS, applies_to="prompt", metavar="FILE"
     )
     descriptions: Mapping[str, str] = setting(
         {},
-        "The labels to look for, besides any in the training data, with optional descriptions.",
+        "Labels to look for, with optional descriptions. They are added to the training data's labels.",
         PROMPTS,
         applies_to="prompt",
         flag="--labels",
@@ -127,7 +138,7 @@ class Recipe(Settings):
     )
     wording: Mapping[str, str] = setting(
         {},
-        "What to call each label in that question.",
+        "The words that stand for each label in the question of the format `template`.",
         PROMPTS,
         applies_to="prompt",
         only_if=_asks_each_label,
@@ -140,7 +151,8 @@ class Recipe(Settings):
     )
     max_tokens: int | Literal["auto"] = setting(
         MAX_TOKENS,
-        "The token limit of a reply. `auto` fits it to the sentence, and raises it if reasoning uses it up.",
+        "The maximum number of tokens in a reply. `auto` sets it from the length of the text, and asks "
+        "again with more if the model's reasoning uses them all.",
         PROMPTS,
         applies_to="prompt",
         minimum=1,
@@ -149,23 +161,32 @@ class Recipe(Settings):
         0.0, "The sampling temperature. 0 is greedy.", PROMPTS, applies_to="prompt", minimum=0, metavar="T"
     )
     extra_body: Mapping[str, Any] = setting(
-        {}, "More fields for the body of each request.", PROMPTS, applies_to="prompt", metavar="JSON"
+        {},
+        "Extra fields to add to the JSON body of each request.",
+        PROMPTS,
+        applies_to="prompt",
+        metavar="JSON",
     )
     system: str = setting(
         "prompt",
-        "`prompt`, or a system that needs no model: `copy`, `counts`, `crf`, `rules` or `encoder[:MODEL]`.",
+        "`prompt` asks a language model. `copy`, `counts`, `crf`, `rules` and `encoder[:MODEL]` need none.",
     )
-    """Or your own function from texts to spans."""
+    """It may also be your own function from texts to spans."""
     train_size: int | None = setting(
         None,
-        "Learn from a seeded sample of this many training sentences.",
+        "Learn from only a random sample of this many training sentences.",
         DATA,
         applies_to="training",
         minimum=1,
     )
-    repeat: int = setting(0, "Which of a study's repeats this is.", applies_to="training", minimum=0)
+    repeat: int = setting(
+        0, "The number of this repeat, from 0. `Study.repeats` sets it.", applies_to="training", minimum=0
+    )
     sample: int = setting(
-        0, "Which draw of the replies this is, at a temperature above 0.", applies_to="prompt", minimum=0
+        0,
+        "At a temperature above 0, recipes with different numbers get different replies.",
+        applies_to="prompt",
+        minimum=0,
     )
     votes: int = setting(
         1,
@@ -186,7 +207,7 @@ class Recipe(Settings):
     )
     guide_threshold: float | None = setting(
         None,
-        "The probability at which the guide proposes a span to the model.",
+        "The minimum probability at which the guide proposes a span to the model.",
         SYSTEMS,
         applies_to="prompt",
         only_if=lambda recipe: recipe.has_guide,
@@ -196,18 +217,18 @@ class Recipe(Settings):
     )
     cascade: bool = setting(
         False,
-        "Without guided decoding, the guide still answers the sentences that it is sure of.",
+        "Let the guide answer the sentences that it is sure of, even without guided decoding.",
         applies_to="prompt",
     )
     silver: str | None = setting(
-        None, "The id of the model-labelled data that it also learned from. A run sets it."
+        None, "The id of the model-labelled data that the system also learned from. A run sets it."
     )
     intents: bool = setting(False, "Also predict each text's intent.", SYSTEMS)
     name: str | None = field(default=None, compare=False)
     template_name: str | None = field(default=None, compare=False)
-    """What tables call the recipe and its template. Neither is part of the id."""
+    """Tables show `name` and `template_name`. Neither is part of the recipe's id."""
     format_file: str | None = field(default=None, compare=False)
-    """The name of the user's file that defined the format. It is for messages, and is never opened."""
+    """The name of the Python file that defined the format. It is only shown in messages."""
 
     supplied: Any = field(default=None, compare=False, repr=False)
     """The function, or the predictions in memory, that `system` stands for. It is never stored."""
@@ -239,15 +260,15 @@ class Recipe(Settings):
                 'a layout such as with_intent = "intent: INTENT\\nMENTIONS".'
             )
         if self.votes > 1 and not self.temperature:
-            raise InputError("Votes need a temperature above 0, or every reply would be the same.")
+            raise InputError("--votes needs a --temperature above 0, or every reply would be the same.")
         if self.reuse_valid and self.temperature:
-            raise InputError("reuse_valid needs temperature 0.")
+            raise InputError("--reuse-valid needs --temperature 0, since only a greedy reply can be reused.")
         if self.template is not None:
             split_template(self.template)
         if self.guidelines is not None:
             object.__setattr__(self, "guidelines", _checked_guidelines(self.guidelines))
         if reserved := {"model", "messages", "stream", "n"} & set(self.extra_body):
-            raise InputError(f"The extra body cannot set {', '.join(sorted(reserved))}.")
+            raise InputError(f"--extra-body cannot set {', '.join(sorted(reserved))}. Remove that field.")
         if self.retrieval == "grouped":  # has an order of its own
             object.__setattr__(self, "shot_order", Recipe.shot_order)
         object.__setattr__(self, "temperature", float(self.temperature))  # 1 and 1.0 must share an id
@@ -259,7 +280,7 @@ class Recipe(Settings):
 
     @cached_property
     def id(self) -> str:
-        """Made from the settings that differ from the defaults, so a new setting changes no id."""
+        """A digest of the settings that differ from the defaults. Adding a new setting changes no id."""
         return short_id(self.changes)
 
     @cached_property

@@ -1,221 +1,37 @@
-"""A study: which systems and models are evaluated on which data, with which settings."""
+"""A study, and its expansion into the recipes, models and corpora to evaluate."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 
-from ...server import ServerSettings
 from ..core import Corpus
-from ..data import ReadOptions, load_corpus
+from ..data import load_corpus
 from ..data.frames import as_source, in_memory, is_source
 from ..data.rule_files import with_rules
 from ..errors import InputError
-from ..llm.model import ClientLimits, Model, ModelSettings
-from ..rules import Rules
+from ..llm.model import Model
 from ..settings import (
-    DATA,
-    MODELS,
-    OUTPUT,
-    SCORING,
-    SYSTEMS,
-    Settings,
     as_tuple,
-    same_as,
-    setting,
     settings_of,
 )
 from .formats import format_names
-from .functions import PREFIX, Function, loaded_system
+from .functions import PREFIX, loaded_system
 from .recipe import DRAWN_RETRIEVALS, PRESETS, Recipe
+from .study_settings import PAPER_FORMATS, StudySettings
 
-PAPER_FORMATS = ("json", "kv", "xml")
 VOTING_TEMPERATURE = 0.7
-SplitName = Literal["train", "dev", "test"]
 AUTO = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSettings(Settings):
-    """The labelled data of a study, or of fine-tuning."""
+class Study(StudySettings):
+    """The settings of `evaluate` or `select`. Its fields are the flags of `client evaluate`.
 
-    data: Sequence[str | Path | Corpus] = setting(
-        (),
-        "The labelled data: files, folders, or names of corpora that `client data` lists.",
-        DATA,
-        metavar="NAME|PATH",
-        several="spaces",
-        default_text="demo",
-    )
-    """This and the three splits may also be frames or lists of objects, as `load_corpus` takes them."""
-    train: Path | None = setting(None, "The training split, which also supplies a prompt's examples.", DATA)
-    dev: Path | None = setting(None, "The dev split.", DATA)
-    test: Path | None = setting(None, "The test split.", DATA)
-    reading: ReadOptions = field(default_factory=ReadOptions)
-    limit: int | None = setting(
-        None, "Score only a seeded random sample of this many sentences.", DATA, minimum=1
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Study(ClientLimits, ModelSettings, DataSettings):
-    """What to run. Its fields are the flags of `client evaluate`, and a lone value stands for a list.
-
-    Every combination of the listed values is run. A setting that is given wins over a preset's, even if it
-    equals the default.
+    Where a field takes a list, a single value works too. Every combination of the listed values is run. A
+    setting that you give overrides a preset's value, even if it equals the default.
     """
-
-    split: SplitName | Sequence[SplitName] = setting("test", "The splits to score.", DATA)
-    seed: int = setting(0, "The seed of samples, splits and the bootstrap.", DATA, minimum=0)
-
-    model: str | Model | Sequence[str | Model] | None = setting(
-        None,
-        "The language models: Hugging Face names or folders to start here, or names served at the URL.",
-        MODELS,
-        several="spaces",
-        default_text="the one that is being served",
-    )
-    """Given with `models`, it replaces them, and a name that is among them keeps its settings."""
-    models: Sequence[str | Model] = setting((), "The models, each with its own settings.")
-    server: ServerSettings = field(default_factory=ServerSettings)
-    """For the models that are given by name. In a file, also whatever a model's own `server` leaves out."""
-
-    formats: Sequence[str | Path] = same_as(
-        Recipe, "format", default=(), flag="--formats", default_text=",".join(PAPER_FORMATS)
-    )
-    decoding: Sequence[str] = same_as(Recipe, "decoding", default=(), default_text=Recipe.decoding)
-    retrieval: Sequence[str] = same_as(Recipe, "retrieval", default=(), default_text=Recipe.retrieval)
-    """Any of these three that is left empty follows the paper's protocol."""
-    presets: Sequence[str] = setting(
-        (),
-        "Ready-made recipes to evaluate, chosen for accuracy or for speed.",
-        SYSTEMS,
-        choices=tuple(PRESETS),
-        flag="--preset",
-    )
-    recipes: Sequence[Recipe] = setting(
-        (), "Recipes of your own to evaluate.", SYSTEMS, flag="--recipe", metavar="FILE", several="repeated"
-    )
-    """With presets or recipes alone, the paper's protocol is not run."""
-    shots: int | Sequence[int] = same_as(Recipe, "shots")
-    shot_order: str = same_as(Recipe, "shot_order")
-    per_label: int | None = same_as(Recipe, "per_label")
-    reuse_valid: bool = same_as(Recipe, "reuse_valid")
-    drop_invalid: bool = same_as(Recipe, "drop_invalid")
-    temperature: float | Sequence[float] = same_as(Recipe, "temperature")
-    template: str | Mapping[str, str | None] | Sequence[str | None] | None = same_as(
-        Recipe, "template", several="repeated"
-    )
-    """Its text, or several, which a mapping names. None is the built-in one."""
-    descriptions: Mapping[str, str] | Sequence[Mapping[str, str]] = same_as(
-        Recipe, "descriptions", several="repeated"
-    )
-    guidelines: str | Sequence[str | None] | None = same_as(Recipe, "guidelines", several="repeated")
-    """Their text, or several to compare. None stands for no guidelines."""
-    question: str = same_as(Recipe, "question")
-    wording: Mapping[str, str] = same_as(Recipe, "wording")
-    max_tokens: int | Literal["auto"] = same_as(Recipe, "max_tokens")
-    extra_body: Mapping[str, Any] | Sequence[Mapping[str, Any]] = same_as(
-        Recipe, "extra_body", several="repeated"
-    )
-    votes: int | Sequence[int] = same_as(Recipe, "votes")
-    """With no temperature above 0, votes are sampled at 0.7."""
-    confidence: bool = same_as(Recipe, "confidence")
-    guide: str | Sequence[str] = same_as(Recipe, "guide")
-    guide_threshold: float | Sequence[float] | None = same_as(Recipe, "guide_threshold")
-
-    systems: Sequence[str | Function] = setting(
-        (),
-        "Systems to evaluate without a language model: copy, counts, crf, rules, encoder, encoder:MODEL, "
-        "or FILE.py:FUNCTION for your own function from texts to spans. "
-        "`auto` chooses those that suit the data and the machine, and prompts if there is a model.",
-        SYSTEMS,
-    )
-    """In Python, any callable may stand for that function."""
-    intents: bool = same_as(Recipe, "intents", help="Also predict and score each text's intent.")
-    time_budget: float | None = setting(
-        None,
-        "Try candidates cheapest first, and stop after this many minutes.",
-        SYSTEMS,
-        minimum=0.001,
-        metavar="MINUTES",
-        default_text="20 for --systems auto, and 40 with --unlabelled",
-    )
-    unlabelled: Path | None = setting(
-        None, "Texts for the best candidate to label. Fast students trained on them become candidates.", DATA
-    )
-    silver: Path | None = setting(
-        None,
-        "Model-labelled sentences, which every trained system also learns from. They are never scored.",
-        DATA,
-    )
-    predictions: Mapping[str, Path] = setting(
-        {},
-        "Other tools' predictions for the scored split, to evaluate as candidates.",
-        SYSTEMS,
-        metavar="NAME=FILE",
-        several="spaces",
-    )
-    """Each may also be a frame or a list of objects. With only these or `systems`, and no model or setting
-    of a prompt, no server is used."""
-    rules: str | Path | Rules | None = setting(
-        None,
-        "Word lists, regular expressions and synonyms. `none` leaves out those of a Rasa file.",
-        SYSTEMS,
-        metavar="FILE",
-    )
-    baselines: Sequence[str] = setting(
-        ("copy", "crf"), "Systems that are shown for comparison, and recommended if they are best.", SYSTEMS
-    )
-    train_size: int | Literal["all"] | Sequence[int | Literal["all"]] = same_as(
-        Recipe, "train_size", default="all"
-    )
-    """The samples are nested, for a learning curve."""
-    repeats: int = setting(
-        1,
-        "Run this many draws of whatever is random: samples of train, examples and replies.",
-        SCORING,
-        minimum=1,
-    )
-    folds: int | None = setting(
-        None, "Cross-validate with this many folds, for a corpus too small to split.", DATA, minimum=2
-    )
-    resend_rejected: bool = setting(
-        False, "Send again the requests that the server refused in an earlier run.", MODELS
-    )
-
-    metric: Literal["micro", "macro", "sentence", "intent", "frame"] = setting(
-        "micro",
-        "The score that comparisons use: a kind of F1, or the accuracy of intents or of whole frames.",
-        SCORING,
-    )
-    """`intent` and `frame` turn `intents` on."""
-    match: Literal["pairs", "offsets", "partial"] = setting(
-        "pairs",
-        "Compare labels and values, ignoring case; labels and exact offsets, as conlleval does; "
-        "or labels and overlapping offsets.",
-        SCORING,
-    )
-    resample: Literal["documents", "sentences"] = setting(
-        "documents",
-        "What the bootstrap draws: whole documents, where they are known, or single sentences.",
-        SCORING,
-    )
-    out: Path | None = setting(
-        None,
-        "The folder for replies and the report. A run that stopped resumes from it.",
-        OUTPUT,
-        metavar="DIR",
-        default_text="runs/CORPUS",
-    )
-    against: Path | None = setting(
-        None, "Check for a regression from this earlier run.", SCORING, metavar="RUN"
-    )
-    """It may be `out`. The result is in `Run.regression`."""
-    tolerance: float = setting(
-        0.5, "The loss of F1 or accuracy that the regression check allows.", SCORING, minimum=0, metavar="F1"
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -229,13 +45,17 @@ class Study(ClientLimits, ModelSettings, DataSettings):
             object.__setattr__(self, "data", (list(self.data),))
         splits = (self.train, self.dev, self.test)
         if len(self.data) > 1 and any(each is not None for each in splits):
-            raise InputError("--train, --dev and --test go with one corpus at most.")
+            raise InputError(
+                "--train, --dev and --test go with one corpus at most. Give --data one name or path."
+            )
         if empty := [
             name for name in (*_RECIPE_SETTINGS, "train_size", "split") if not as_tuple(getattr(self, name))
         ]:
             raise InputError(f"{empty[0]} needs a value.")
         if len(self.data) > 1 and (self.unlabelled or self.silver):
-            raise InputError("--unlabelled and --silver go with one corpus at most.")
+            raise InputError(
+                "--unlabelled and --silver go with one corpus at most. Give --data one name or path."
+            )
         # Both fail on settings that cannot go together.
         self.all_models()
         self.all_recipes()
@@ -291,7 +111,7 @@ class Study(ClientLimits, ModelSettings, DataSettings):
         return replace(self, recipes=recipes)
 
     def idle_settings(self) -> list[str]:
-        """Those that differ from their default, and yet change no recipe."""
+        """The settings that were changed from their defaults but affect no recipe."""
         recipes, idle = self.all_recipes(), []
         for name in (*_RECIPE_SETTINGS, "train_size", "repeats"):
             default = settings_of(Study)[name].default
@@ -318,13 +138,18 @@ class Study(ClientLimits, ModelSettings, DataSettings):
         return [replace(corpus, rules=with_rules(corpus.rules, self.rules)) for corpus in corpora]
 
     @property
+    def names_a_model(self) -> bool:
+        """Whether it names a model, a URL or a setting for one. A server that is running does not count."""
+        return any(model != Model() for model in self.all_models())
+
+    @property
     def _runs_the_grid(self) -> bool:
-        """Whether formats, decodings and retrievals are crossed. Left out, they are the paper's protocol."""
+        """Whether to run every combination of `formats`, `decoding` and `retrieval`, or their defaults."""
         if self.formats or self.decoding or self.retrieval:
             return True
         if self.presets or self.recipes:
             return False
-        if not (self.systems or self.predictions) or any(model != Model() for model in self.all_models()):
+        if not (self.systems or self.predictions) or self.names_a_model:
             return True
         return any(map(self.given, _settings_except("training")))
 
@@ -362,7 +187,7 @@ class Study(ClientLimits, ModelSettings, DataSettings):
         return as_tuple(self.template or None)
 
     def _draws(self, recipe: Recipe, *, keep_seed: bool = False) -> Iterator[Recipe]:
-        """The recipe for each training size and repeat. Without anything random, its repeats are equal."""
+        """The recipe at each training size and repeat. If nothing is random, the repeats are equal."""
         for size, repeat in product(as_tuple(self.train_size), range(self.repeats)):
             drawn = recipe if size == "all" else replace(recipe, train_size=size)
             draws_examples = drawn.retrieval in DRAWN_RETRIEVALS or drawn.per_label or drawn.train_size
@@ -374,7 +199,7 @@ class Study(ClientLimits, ModelSettings, DataSettings):
             yield drawn
 
 
-# What a study passes on to its recipes. Decodings and retrievals make the grid, and sizes the draws.
+# The settings that a study copies into its recipes. `all_recipes` and `_draws` handle the excluded ones.
 _RECIPE_SETTINGS = [
     name
     for name in settings_of(Study)
@@ -384,7 +209,7 @@ _RECIPE_SETTINGS = [
 
 
 def _source(predictions: object, name: str) -> object:
-    """A string stays one, since it may name a corpus."""
+    """A string is left as it is, since it may name a corpus."""
     return predictions if isinstance(predictions, str) else as_source(predictions, str(name))
 
 

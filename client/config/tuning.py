@@ -13,36 +13,43 @@ from ..errors import InputError
 from ..settings import DATA, SCORING, TRAINING, same_as, setting
 from .formats import format_names
 from .recipe import Recipe, check_question
-from .study import DataSettings, Study
+from .study import Study
+from .study_settings import DataSettings
 
 CHAT_FORMAT = "value-first"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning(DataSettings):
-    """One model is tuned for each corpus, size, format, style, ratio of negatives and seed."""
+    """The settings of `finetune`. Its fields are the flags of `client finetune`.
+
+    They form a grid: one model is tuned for each combination of corpus, training size, format, style, ratio
+    of negatives and seed.
+    """
 
     silver: Path | None = setting(
         None,
-        "Model-labelled training sentences, as `client extract` writes them. They are never scored.",
+        "Extra training sentences that a model labelled, such as the output of `client extract`. They are "
+        "never scored.",
         DATA,
     )
 
     model: str = setting(
         "google-t5/t5-base",
-        "The model to start from: a chat model, T5, BART, an encoder such as BERT, or a tuned folder. "
-        "`encoder` picks one that suits this machine and text.",
+        "The model to start from: a chat model, T5, BART, an encoder such as BERT, or the folder of a "
+        "tuned model. `encoder` picks an encoder that suits the text and this machine.",
         TRAINING,
     )
     name: str | None = None
+    """The name of this grid of settings, for its models' folders and for `start_from`."""
     start_from: str | None = None
-    """The name of an earlier grid. Its model of the same style and seed takes the place of `model`."""
+    """The name of an earlier grid. Its model with the same format, style and seed replaces `model`."""
 
     per_label: Sequence[int] = same_as(Recipe, "per_label", default=(), default_text="all of train")
     train_size: Sequence[int] = same_as(Recipe, "train_size", default=(), default_text="all of train")
     formats: Sequence[str | Path] = setting(
         (),
-        "How a chat model learns to write its answer. Each format gets an adapter of its own.",
+        "The format in which a chat model learns to answer. Each format gets its own adapter.",
         TRAINING,
         flag="--format --formats",
         metavar="NAME|FILE.py",
@@ -50,14 +57,16 @@ class Tuning(DataSettings):
     )
     styles: Sequence[Style] = setting(
         (),
-        "Whether the answer follows the question, or fills a sentinel token as in T5's pretraining.",
+        "How T5 or BART gives its answer. `plain`: after the question. `sentinel`: in place of a sentinel "
+        "token, as in T5's pretraining.",
         TRAINING,
         flag="--style",
         default_text="sentinel for T5, otherwise plain",
     )
     negatives: Sequence[str] = setting(
         ("all",),
-        "The ratio of questions without an answer to those with one: all, or such as 2:1.",
+        "Template-based training asks one question for each label. This is the ratio of questions without "
+        "an answer to those with one, such as 2:1. `all` keeps every question.",
         TRAINING,
         metavar="RATIO",
     )
@@ -74,14 +83,14 @@ class Tuning(DataSettings):
 
     epochs: int | None = setting(
         None,
-        "Passes over the training data.",
+        "The number of passes over the training data.",
         TRAINING,
         minimum=1,
         default_text="10, or 30 for an encoder; fewer for more data",
     )
     batch_size: int | None = setting(
         None,
-        "Examples in each training step.",
+        "The number of examples in each training step.",
         TRAINING,
         minimum=1,
         default_text="8, up to 32 for an encoder",
@@ -94,14 +103,20 @@ class Tuning(DataSettings):
         metavar="RATE",
         default_text="0.0003 for T5, and otherwise by the model's size",
     )
-    intents: bool = setting(False, "A chat model or an encoder also learns each text's intent.", TRAINING)
+    intents: bool = setting(
+        False, "Also learn each text's intent. This needs a chat model or an encoder.", TRAINING
+    )
     rank: int = setting(32, "The rank of a chat model's LoRA adapter.", TRAINING, minimum=1, maximum=1024)
     processes: int = setting(
         1, "Train a chat model in this many processes, one on each GPU.", TRAINING, minimum=1, maximum=64
     )
-    device: Literal["auto", "cpu", "mps", "cuda"] = setting("auto", "Where to train.", TRAINING)
+    device: Literal["auto", "cpu", "mps", "cuda"] = setting("auto", "The device to train on.", TRAINING)
     checkpoint_seconds: float = setting(
-        300, "The time between checkpoints.", TRAINING, minimum=0, metavar="SECONDS"
+        300,
+        "The time between checkpoints, from which stopped training resumes.",
+        TRAINING,
+        minimum=0,
+        metavar="SECONDS",
     )
 
     evaluate: Literal["dev", "test"] | None = setting(
@@ -121,7 +136,10 @@ class Tuning(DataSettings):
         self.study()
 
     def study(self) -> Study:
-        """Reads the corpora and scores the models. Its seed is fixed, so that all seeds share the splits."""
+        """The study that reads the corpora and scores the models.
+
+        Its seed is fixed, so that models of all seeds share the same splits.
+        """
         return Study(
             data=self.data,
             train=self.train,
@@ -161,18 +179,18 @@ class Variant:
 
     @property
     def sample(self) -> Recipe:
-        """Names the sentences of train that it learns from."""
+        """A recipe that selects the same sample of train."""
         return Recipe(per_label=self.per_label, train_size=self.train_size, retrieval_seed=self.seed).training
 
     @property
     def about(self) -> dict[str, object]:
-        """Its data, for the folder's record."""
+        """A description of its training data, for the tuned folder's record."""
         size = {"train_size": self.train_size} if self.train_size else {}
         return {"data": self.corpus.name, "per_label": self.per_label, **size}
 
     @property
     def setting(self) -> str:
-        """Names all but the seed."""
+        """A name for its settings, without the seed."""
         sizes = [f"{letter}{n}" for letter, n in (("n", self.train_size), ("m", self.per_label)) if n]
         ratio = None if self.negatives == "all" else f"negatives{self.negatives.partition(':')[0]}"
         words = filter(

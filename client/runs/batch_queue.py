@@ -24,7 +24,7 @@ class Queued(NamedTuple):
     max_tokens: int
     tries: int
     error: str | None
-    """Of its last try."""
+    """The error of its last try."""
 
 
 @dataclass
@@ -41,7 +41,7 @@ class InputFile:
 
 
 class BatchQueue:
-    """On disk, since the bodies of a large job do not fit in memory."""
+    """The requests that wait for a batch. They are kept on disk, since a large job does not fit in memory."""
 
     def __init__(self) -> None:
         # SQLite deletes a file without a name, however the process ends.

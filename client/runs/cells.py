@@ -37,7 +37,7 @@ class Cell:
     rules: str | None = None
     """The id of its word lists, patterns and synonyms, if it has any."""
     intents: tuple[str, ...] = ()
-    """Those that its prompt allows."""
+    """The intents that its prompt allows."""
     notes: tuple[str, ...] = field(default=(), compare=False)
     stored_id: str | None = field(default=None, compare=False)
 
@@ -111,7 +111,7 @@ class CellLog(NamedTuple):
     seed: int
     """The seed that last drew its sentences."""
     version: str
-    """Of the slotbench that first ran it."""
+    """The version of slotbench that first ran it."""
     timed_sentences: int
     seconds: float
     training_seconds: float | None
@@ -131,7 +131,7 @@ class ModelRecord:
     generation: int = 0
     """Numbers a folder's models of one identity, from the oldest."""
     regression_check: Literal["open", "finished"] | None = None
-    """Set if a regression check began it, in order to get new replies."""
+    """Set if a regression check added this record, so that the server would be asked again."""
 
 
 def documents_digest(corpus: Corpus, split: str) -> str | None:

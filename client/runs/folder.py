@@ -68,7 +68,7 @@ def caching(file: Path) -> Iterator[ReplyCache]:
 
 @contextmanager
 def caching_in_memory() -> Iterator[ReplyCache]:
-    """The latest replies, of which none reaches the disk."""
+    """A cache of the latest replies that never writes to disk."""
     with closing(sqlite3.connect(":memory:")) as database:
         _migrate(database, Path())
         yield _RecentReplies(database)
@@ -81,7 +81,7 @@ class _RecentReplies(ReplyCache):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write, which takes the place of `path` only if the block succeeds. Its mode is kept."""
+    """Yields a temporary path, which replaces `path` only if the block succeeds. The file mode is kept."""
     path.parent.mkdir(parents=True, exist_ok=True)
     for leftover in path.parent.glob(f".{glob.escape(path.name)}.*"):
         pid = leftover.name.removeprefix(f".{path.name}.")

@@ -1,4 +1,4 @@
-"""What a report says of its cells: short names that tell them apart, signatures and notes."""
+"""How a report identifies its cells: short names that tell them apart, and signatures."""
 
 import json
 from collections import Counter, defaultdict
@@ -6,12 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
-import polars as pl
-
-from ...analysis import Results
 from ..config.recipe import Recipe
 from ..digest import short_id
-from ..progress import counted
 from ..systems import system_class
 from .cells import Cell, CellLog, ModelRecord
 
@@ -31,11 +27,10 @@ _BUILT_IN = {
     "counts": "guide_version",
     "grounded": "grammar_version",
 }
-_MAX_ROWS_LISTED, _MAX_LABELS_LISTED = 5, 8
 
 
 def unique(names: Mapping[str, str]) -> dict[str, str]:
-    """Names by id. One that several ids share gets the start of the id."""
+    """Makes the names, given by id, distinct: a name that several ids share gets the start of its id."""
     uses = Counter(names.values())
     return {id: name if uses[name] == 1 else f"{name}@{id[:6]}" for id, name in names.items()}
 
@@ -46,7 +41,7 @@ def model_names(models: Mapping[str, ModelRecord]) -> dict[str, str]:
 
 
 def settings_in_words(cells: Collection[Cell]) -> dict[str, dict[str, str]]:
-    """By cell id. Values that differ never get the same words."""
+    """Each cell's settings as short strings, by cell id. Different values never get the same string."""
     values: dict[tuple[str, str], list[object]] = defaultdict(list)
 
     def in_words(name: str, recipe: Recipe) -> str:
@@ -167,7 +162,7 @@ def _rules(cells: Collection[Cell]) -> dict[Cell, str]:
 
 
 def _with_seeds(names: Mapping[Cell, str]) -> dict[str, str]:
-    """By id. Cells of one name may have been drawn by different seeds, or be a candidate and its baseline."""
+    """The names by cell id. Cells that share a name are marked with their seed, folds or `(baseline)`."""
     uses = Counter(names.values())
     marked = {}
     for cell, name in names.items():
@@ -187,13 +182,9 @@ def _in_words(name: str, value: object) -> str:
         return "yes" if value else "no"
     if value is None:
         return {"per_label": "all", "train_size": "all", "guidelines": "none"}.get(name, "default")
-    return (
-        f"{value:g}"
-        if isinstance(value, float)
-        else _shortened(str(value))
-        if name in _FREE_TEXT
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:g}"
+    return _shortened(str(value)) if name in _FREE_TEXT else str(value)
 
 
 def _leaves(settings: Mapping[str, object]) -> Iterator[str]:
@@ -215,44 +206,3 @@ def _exact_value(name: str, value: object) -> str:
 
 def _setting(name: str, value: object, words: str, separator: str) -> str:
     return name.replace("_", "-") + ("" if value is True else f"{separator}{words}")
-
-
-def notes_on(results: Results) -> Iterator[str]:
-    yield from _on_sentences(results)
-    asked = results.cells.filter(pl.col("model").is_not_null()).select("model", "data", "split", cell="id")
-    unusual = results.predictions.filter(pl.col("rejected") | pl.col("truncated")).join(asked, on="cell")
-    for (model, data, split), rows in unusual.group_by("model", "data", "split", maintain_order=True):
-        where = f"{model} on {data} {split}"
-        if len(rejected := rows.filter("rejected")):
-            numbers = (rejected["sentence"].unique().sort() + 1).cast(pl.String).to_list()
-            yield (
-                f"{where}: the server refused {counted(len(rejected), 'requests')}, counted as missed "
-                f"(sentences {_listed(numbers, _MAX_ROWS_LISTED)}). It said: {rejected['reply'][0]}"
-            )
-        unfinished_thought = pl.col("reply").str.contains(r"^\s*(<think>|$)")
-        thinking = unfinished_thought & ~pl.col("reply").str.contains("</think>")
-        if silent := len(rows.filter("truncated", thinking)):
-            yield (
-                f"{where}: {counted(silent, 'replies')} ran out of tokens "
-                "before any answer, as when reasoning "
-                "takes them all. Raise --max-tokens, or turn reasoning off with --extra-body."
-            )
-
-
-def _on_sentences(results: Results) -> Iterator[str]:
-    for (data, split), sentences in results.sentences.group_by("data", "split", maintain_order=True):
-        where = f"{data} {split}"
-        if repeated := sentences["in_train"].sum():
-            yield (
-                f"{where}: {repeated:,} of {len(sentences):,} sentences also occur in the pool of examples. "
-                "None is ever its own example."
-            )
-        allowed = results.cells.filter(data=data, split=split)["labels"].explode()
-        gold = sentences["gold"].explode().struct.field("label").drop_nulls()
-        if unknown := sorted(set(gold) - set(allowed)):
-            labels = _listed(unknown, _MAX_LABELS_LISTED)
-            yield f"{where}: training lacks {labels}, so those spans count as missed."
-
-
-def _listed(names: list[str], limit: int) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

@@ -44,7 +44,7 @@ def check_output(path: Path, inputs: Iterable[str | Path] = (), kind: Kind = "re
         raise InputError(f"{path} is the input {name}, which would be lost. Write to another file.")
     if not os.access(path, os.W_OK):
         raise InputError(f"{path} is read-only. Write to another file.")
-    if cause := _why_precious(path, kind):
+    if cause := _why_protected(path, kind):
         raise InputError(f"{path} {cause}, which would be lost. Write to another file, or delete it first.")
 
 
@@ -92,7 +92,7 @@ def _files_of(source: str | Path) -> Iterator[Path | int]:
                 yield from (path.with_suffix(".ann"), path.with_suffix(".txt"))
 
 
-def _why_precious(path: Path, kind: Kind) -> str | None:
+def _why_protected(path: Path, kind: Kind) -> str | None:
     target = path.resolve()
     with path.open("rb") as file:
         start = file.read(100)

@@ -79,13 +79,13 @@ class Requester:
         self._refused: dict[System, dict[bytes, list[Reply]]] = defaultdict(dict)
 
     def mark_answered(self, system: System) -> None:
-        """The server has answered this system, so its refusals are final."""
+        """Notes that the server has answered a request of this system, so its refusals can be stored."""
         self._answered.add(system)
         for key, replies in self._refused.pop(system, {}).items():
             self._store(key, replies)
 
     def refusal_of_all(self) -> str | None:
-        """The server's reason, if it has refused a system's every request since this was last asked."""
+        """The server's reason, if it has refused every request of some system since the last call."""
         refused, self._refused = self._refused, defaultdict(dict)
         return next((replies[0].text for each in refused.values() for replies in each.values()), None)
 

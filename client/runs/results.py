@@ -23,7 +23,8 @@ from ..retrieval.pool import Pool
 from ..retrieval.split import EvaluationSplit, pool_split, sentences_of
 from ..systems import guide_of, is_trained, system_class
 from .cells import Cell, CellLog, ModelRecord, documents_digest
-from .naming import cell_names, model_names, notes_on, settings_in_words, signature, unique
+from .naming import cell_names, model_names, settings_in_words, signature, unique
+from .notes import notes_on
 from .predictions import BATCH_TOKENS, predictions_of, with_mentions
 from .store import Store
 

@@ -26,7 +26,7 @@ from .store import ReplyCache, SpotCheck, Store
 
 CHECKS_KEPT = 32
 CHECKS_SENT = 6
-"""The others are sent only if one of these gets another reply."""
+"""How many spot checks are sent first. The rest are sent only if one of these gets a different reply."""
 # Greedy decoding on a busy GPU does not repeat exactly, so a few changed replies do not show another model.
 _CHANGED_SHARE = 0.2
 _MIN_REPEATED_SHARE = 0.25
@@ -139,7 +139,7 @@ async def identify(
 
 
 def separate_different_models(stores: Sequence[Store]) -> None:
-    """Before stores are merged, parts models that share an id and yet replied differently."""
+    """Gives separate ids to models that share an id across stores but replied differently."""
     for number, store in enumerate(stores):
         for id, record in store.models().items():
             proven = "weight_version" in record.identity and not record.regression_check
@@ -210,13 +210,13 @@ def _address(record: ModelRecord) -> str | None:
 def _why_not_reused(name: str, address: str, *, moved: bool) -> str:
     if moved:
         return (
-            f"The stored replies of {name} came from another address than {address}, and the server reports "
-            "no version of its weights. They are kept apart. To move such a model, run it with --tag "
-            "from the start."
+            f"The stored replies of {name} came from another address than {address}. The server reports no "
+            "version of its weights, so it may hold another model, and the prompts are sent again. To "
+            "reuse replies at a new address, give --tag from the first run on."
         )
     return (
-        f"{address} did not repeat the stored replies of {name}, so it may hold another model. "
-        "They are kept apart, and its prompts are sent again."
+        f"{address} did not repeat the stored replies of {name}, so it may hold another model. The prompts "
+        "are sent again, and the two sets of replies are kept apart."
     )
 
 

@@ -14,11 +14,10 @@ from typing import Any
 
 from ...analysis import Match, Metric, Regression, Report, Resample, Results, Selection, analyse
 from ...analysis.intents import scorable
-from ...analysis.wording import plural
 from ..config.functions import Function
 from ..config.study import Study
 from ..data.objects import is_collection
-from ..errors import InputError
+from ..errors import InputError, RunInterrupted
 from ..llm.usage import Usage
 from ..progress import counted, say
 from ..systems import system_class
@@ -36,17 +35,17 @@ _LIBRARIES = ("slotbench", "bm25s", "numpy", "outlines", "polars")
 
 @dataclass(frozen=True)
 class Run:
-    """What `evaluate` and `select` return. It may stand for its folder's path."""
+    """The result of `evaluate` or `select`. It can be passed wherever the path of a run folder is taken."""
 
     folder: Path
     report: Report
-    """Of what this study asked for. `report(folder)` scores all that the folder holds."""
+    """The scores of this study's systems. To score everything in the folder, call `report(folder)`."""
     problems: tuple[str, ...] = ()
     """Why a model, a recipe or some requests gave no result."""
     usage: tuple[Usage, ...] = ()
-    """For each model, of the requests that this call sent."""
+    """For each model, the requests and tokens of this call."""
     regression: Regression | None = None
-    """With `Study.against`, whether this run is worse than that one."""
+    """The result of the regression check, if `Study.against` was given."""
     _functions: Mapping[str, Function] = field(default_factory=dict, compare=False)
 
     def __fspath__(self) -> str:
@@ -80,7 +79,7 @@ def folder_of(run: object) -> Path:
 
 
 def load_results(folders: Folders) -> Results:
-    """The cells, sentences and predictions of run folders, as polars frames."""
+    """Reads the cells, sentences and predictions of run folders, as polars frames."""
     with _stores(folders) as stores:
         return results_of(stores, *everything_in(stores))
 
@@ -94,7 +93,7 @@ def report(
     match: Match = "pairs",
     resample: Resample = "documents",
 ) -> Report:
-    """Scores all that the run folders hold, without a server."""
+    """Scores everything in the run folders together, as `client report` does. It needs no server."""
     with _stores(folders) as stores:
         return report_on(
             stores, metric=metric, seed=seed, drop_invalid=drop_invalid, match=match, resample=resample
@@ -147,30 +146,15 @@ def finish(
     """Scores one command's cells, and writes the record and the page. The page shows the whole folder."""
     store.commit()
     results = results_of([store], scope, [*problems, *notes])
-    scored = analyse(
-        results,
-        metric=study.metric,
-        seed=study.seed,
-        match=study.match,
-        resample=study.resample,
-        selections=[_renamed(s, results) for s in selections],
-        commands=_commands([store]),
-    )
+    selections = [_renamed(each, results) for each in selections]
+    scored = analyse(results, selections=selections, commands=_commands([store]), **_scoring(study))
     with replacing(store.folder / "record.json") as draft:
         draft.write_text(json.dumps(_record(store), indent=2, ensure_ascii=False), encoding="utf-8")
     whole = scored
     if everything_in([store])[0] != scope:
-        whole = report_on(
-            [store],
-            metric=study.metric,
-            seed=study.seed,
-            match=study.match,
-            resample=study.resample,
-            notes=[*problems, *notes],
-        )
+        whole = report_on([store], notes=[*problems, *notes], **_scoring(study))
         _say_what_the_page_adds(scored, whole)
-    with replacing(store.folder / PAGE_NAME) as draft:
-        whole.write_html(draft)
+    _write_page(whole, store.folder)
     with (store.folder / "usage.jsonl").open("a", encoding="utf-8") as history:
         history.writelines(
             f"{json.dumps(each.to_dict())}\n" for each in usage if each.requests or each.probes
@@ -179,9 +163,29 @@ def finish(
     return Run(store.folder, scored, tuple(problems), tuple(usage), _functions=functions)
 
 
+def finish_stopped(folder: Path, study: Study) -> Run:
+    """Scores the candidates that a search had finished when it was stopped, and writes the page."""
+    problem = "The search was stopped, so this is only the best system so far."
+    with reading(folder) as store:
+        if not store.selections():
+            raise RunInterrupted("No candidate has a score yet.")
+        scored = report_on([store], notes=[problem], **_scoring(study))
+    _write_page(scored, folder)
+    return Run(folder, scored, (problem,))
+
+
+def _scoring(study: Study) -> dict[str, Any]:
+    return {"metric": study.metric, "seed": study.seed, "match": study.match, "resample": study.resample}
+
+
+def _write_page(scored: Report, folder: Path) -> None:
+    with replacing(folder / PAGE_NAME) as draft:
+        scored.write_html(draft)
+
+
 def _say_what_the_page_adds(scored: Report, whole: Report) -> None:
     if earlier := len(whole.all_cells) - len(scored.all_cells):
-        say(f"The page also shows {plural(earlier, 'cell')} of earlier commands.")
+        say(f"The page also shows {counted(earlier, 'cells')} of earlier commands.")
     own = {each.data: each.cell for each in scored.recommendations}
     for each in whole.recommendations:
         if own.get(each.data, each.cell) != each.cell:
@@ -218,7 +222,7 @@ def _commands(stores: Sequence[Store]) -> dict[str, str]:
 
 
 def _stored_selections(stores: Sequence[Store]) -> list[Selection]:
-    """For each model and corpus, that of the first store to have one, with the ids that the report uses."""
+    """The first store's selection for each model and corpus, with the cell ids that the report uses."""
     report_ids, selections = cell_ids(store.cells() for store in stores), {}
     for store in reversed(stores):
         ids = {cell.id: report_ids[cell] for cell in store.cells()}
@@ -232,7 +236,7 @@ def _stored_selections(stores: Sequence[Store]) -> list[Selection]:
 
 
 def _renamed(selection: Selection, results: Results) -> Selection:
-    """With the names of these results, since a cell's name depends on what is shown beside it."""
+    """Gives the candidates their names in these results. A cell's name depends on the cells beside it."""
     cells = results.cells.rows_by_key("id", named=True, unique=True)
     candidates = tuple(replace(each, name=cells[each.cell]["name"]) for each in selection.candidates)
     winner = cells[selection.winner.cell]

@@ -79,7 +79,7 @@ class ReplyCache:
         return [_reply(*row) for row in self._database.execute(query, (key,)).fetchall()]
 
     def all_replies(self, keys: Sequence[bytes]) -> dict[bytes, list[Reply]]:
-        """Of the requests that have any."""
+        """The stored replies by request key. Requests without replies are left out."""
         found: dict[bytes, list[Reply]] = {}
         for start in range(0, len(keys), _KEYS_PER_QUERY):
             chunk = keys[start : start + _KEYS_PER_QUERY]
@@ -153,7 +153,7 @@ class Store(ReplyCache):
         super().__init__(database)
         self.folder = folder
         self.unreadable: dict[str, str] = {}
-        """By id, why `cells` had to skip one."""
+        """Why `cells` had to skip a stored cell, by its id."""
         self._ids: dict[Cell, str] | None = None
         self._renamed: dict[str, str] = {}
         self._numbers: dict[Cell, int] = {}
@@ -236,7 +236,7 @@ class Store(ReplyCache):
         return self._ids.get(cell, cell.digest)
 
     def plan(self, cell: Cell, rows: Iterable[int], seed: int) -> None:
-        """Records all the sentences that this command wants of the cell, in place of what it said before."""
+        """Records which sentences this command needs from the cell, replacing its earlier plan."""
         record = cell.to_dict() | {"names": cell.recipe.names, "notes": cell.notes}
         [(self._numbers[cell],)] = self._database.execute(
             "INSERT INTO cells (id, record, seed, version) VALUES (?, ?, ?, ?) ON CONFLICT (id) "
@@ -250,7 +250,7 @@ class Store(ReplyCache):
         self._plans[cell] = added.lastrowid
 
     def withdraw_plan(self, cell: Cell) -> None:
-        """Takes back what this command wanted of the cell. Its answers stay, for a later command."""
+        """Deletes this command's plan for the cell. The cell's answers stay, for a later command."""
         self._database.execute("DELETE FROM plans WHERE number = ?", (self._plans.pop(cell, None),))
         self.commit()
 
@@ -281,7 +281,7 @@ class Store(ReplyCache):
         self._new_answers[self._numbers[cell], row] = orjson.dumps(segments, default=tuple).decode()
 
     def answers(self, cell: Cell) -> Iterator[tuple[int, list[Answer]]]:
-        """Of each sentence that has all its replies."""
+        """The row and the answers of each sentence that has all its replies."""
         self._write_answers()
         query = f"SELECT sentence, segments FROM answers WHERE {_OF_CELL} ORDER BY sentence"
         stored = self._database.execute(query, (self.id_of(cell),))
@@ -300,14 +300,14 @@ class Store(ReplyCache):
         self.commit()
 
     def selections(self) -> dict[tuple[str, str], dict[str, Any]]:
-        """The latest for each model and corpus, the latest last."""
+        """The latest selection for each model and corpus, oldest first."""
         rows = self._database.execute("SELECT model, corpus, record FROM selections ORDER BY rowid")
         return {
             (self._renamed.get(model, model), corpus): orjson.loads(record) for model, corpus, record in rows
         }
 
     def _write_answers(self) -> None:
-        """Many at once and in the table's order, which is far quicker than one by one."""
+        """Writes the new answers together, in the table's order, which is far quicker than one by one."""
         if self._new_answers:
             rows = [(*key, content) for key, content in sorted(self._new_answers.items())]
             self._database.executemany("REPLACE INTO answers VALUES (?, ?, ?)", rows)
@@ -315,7 +315,7 @@ class Store(ReplyCache):
 
 
 def corpus_checksum(corpus: Corpus) -> str:
-    """Of the texts, the spans and how texts are cut and compared. No metadata enters it, and so no path."""
+    """A digest of the texts, the spans, and how texts are cut and compared. Paths do not affect it."""
     splits = {
         name: [(each.text, [(span.start, span.end, span.label) for span in each.spans]) for each in sentences]
         for name, sentences in corpus.splits.items()

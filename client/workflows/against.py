@@ -101,7 +101,10 @@ def _winners(results: Results, selections: Collection[Selection]) -> Results:
 def _named_as_in(
     after: Results, later: Mapping[str, ModelRecord], before: Results, earlier: Mapping[str, ModelRecord]
 ) -> Results:
-    """Cells are paired by model name, so each later model lends its name to the last one of its identity."""
+    """Renames the earlier run's models to match the later run's, since cells are paired by model name.
+
+    Each later model is matched with the latest earlier model of the same identity.
+    """
     old = {name: earlier[id] for id, name in before.cells.drop_nulls("model")["id", "model"].rows()}
     names = {}
     for id, name in after.cells.drop_nulls("model")["id", "model"].rows():

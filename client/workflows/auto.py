@@ -12,7 +12,6 @@ from ..config.recipe import Recipe
 from ..config.study import AUTO, Study
 from ..core import Corpus, Sentence
 from ..errors import SlotbenchError
-from ..llm.model import Model
 from ..retrieval.split import EvaluationSplit
 from ..systems import for_system, guide_of, is_trained
 from ..systems.crf.training import seconds_to_train
@@ -31,7 +30,7 @@ _TEXT_COUNTS = (10_000, 5000, 3000, 2000, 1000, 500, 200)
 
 
 def with_default_systems(study: Study, *, selecting: bool) -> Study:
-    """A study that names no candidate gets `auto`, unless it can run the paper's protocol and means to."""
+    """Adds `auto` to a study that names no candidate, if it is a search or `select` has no model."""
     if study.systems or study.predictions or _names_prompts(study):
         return study
     if study.unlabelled or study.time_budget or (selecting and not has_model(study)):
@@ -45,11 +44,11 @@ def is_search(study: Study) -> bool:
 
 
 def has_model(study: Study) -> bool:
-    return any(model != Model() for model in study.all_models()) or bool(running_servers())
+    return study.names_a_model or bool(running_servers())
 
 
-def resolved(study: Study, corpora: Sequence[Corpus]) -> Study:
-    """With the CRF and the prompts in place of `auto`. Encoders depend on the corpus, so a plan adds them."""
+def without_auto(study: Study, corpora: Sequence[Corpus]) -> Study:
+    """Replaces `auto` with the CRF and the prompts. `make_plan` adds the encoders for each corpus."""
     if AUTO not in study.systems:
         return study
     has_examples = bool(corpora) and all(corpus.splits.get("train") for corpus in corpora)
@@ -65,7 +64,7 @@ def resolved(study: Study, corpora: Sequence[Corpus]) -> Study:
 
 
 def budget_seconds(study: Study) -> float:
-    """Systems that the user names have no limit by default."""
+    """The time budget. Without `auto`, the default is no limit."""
     default = DEFAULT_MINUTES * (2 if study.unlabelled else 1) if AUTO in study.systems else math.inf
     return 60 * (study.time_budget or default)
 
@@ -90,7 +89,7 @@ class SearchPlan:
             f"{len(split.sample):,} {split.name} sentences{f' in {folds} folds' if folds else ''}."
         ]
         for recipe, seconds in self.seconds.items():
-            guess = ", by the server's speed" * recipe.asks_a_model
+            guess = ", depending on the server's speed" * recipe.asks_a_model
             lines.append(f"  {name_of(recipe)}: {duration(seconds)}{guess}")
         return "\n".join([*lines, *self.notes])
 
@@ -125,8 +124,8 @@ def make_plan(study: Study, split: EvaluationSplit, recipes: Sequence[Recipe], s
 
 
 def plans(study: Study, splits: Sequence[EvaluationSplit]) -> list[SearchPlan]:
-    """For a dry run. A server may adapt the prompts later."""
-    recipes = candidate_recipes(resolved(study, [split.corpus for split in splits]))
+    """The plans for a dry run. A real run may adapt the prompts to its server."""
+    recipes = candidate_recipes(without_auto(study, [split.corpus for split in splits]))
     return [make_plan(study, split, recipes, share_of_budget(study, len(splits))) for split in splits]
 
 

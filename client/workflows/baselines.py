@@ -25,7 +25,7 @@ _SECONDS_BEFORE_A_MESSAGE = 1
 
 
 def baselines_of(study: Study, split: EvaluationSplit, recipes: Sequence[Recipe]) -> list[Candidate]:
-    """What the recipes must beat, from the same labelled sentences. Every guide is a baseline too."""
+    """The baselines, which learn from the same sentences as the recipes. Every guide is a baseline too."""
     if not (split.pool.labels or any(recipe.intents for recipe in recipes)):
         return []
     guides = list(filter(None, map(guide_of, recipes)))
@@ -51,7 +51,7 @@ def without_rules(study: Study, candidates: Sequence[Candidate]) -> list[Candida
 
 
 def _training_budget(study: Study, split: EvaluationSplit, recipes: Sequence[Recipe]) -> int:
-    """Follows the size of the run and not the server's speed, so that no clock decides a score."""
+    """Seconds of training for a baseline. They follow the run's size, so that no clock decides a score."""
     models = len(study.all_models())
     size = len(split.sample) * sum(models if recipe.asks_a_model else 1 for recipe in recipes)
     return max(seconds for minimum, seconds in _BUDGETS.items() if size >= minimum)

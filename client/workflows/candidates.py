@@ -25,8 +25,8 @@ from ..systems.training import silver_notes
 from .silver import Silver
 
 BY_TEACHER = (
-    "The teacher that labelled the silver data had learned from them, and would pass their answers on. "
-    "Label the silver data with a teacher that knows only train, or score other sentences."
+    "The teacher that labelled the silver data was trained on these sentences, so its students' scores "
+    "would be too high. Use a teacher that has seen only train, or score other sentences."
 )
 
 
@@ -107,7 +107,10 @@ class Candidate:
     def _notes_on_rules(self) -> Iterator[str]:
         rules, corpus, system = self.spec.rules, self.split.corpus, self.system
         if unscored := sorted(system.direct_labels and system.direct_labels - corpus.labels):
-            yield f"{corpus.name} has no {', '.join(unscored)} spans, so the rules' own are not scored."
+            yield (
+                f"{corpus.name} has no gold {', '.join(unscored)} spans, so the rules' matches with those "
+                "labels are not scored."
+            )
         if rules.names and not (self.baseline or system.direct_labels or learns_from_rules(self.spec.recipe)):
             yield (
                 "Only the CRF learns from word lists and patterns. For other systems to label their matches, "
@@ -160,7 +163,7 @@ def rivals_among(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 def without_training_sentences(split: EvaluationSplit, candidates: Sequence[Candidate]) -> EvaluationSplit:
-    """The split without the sentences that any candidate's model was fine-tuned on, or its teacher."""
+    """The split without the sentences that a candidate's model, or its teacher, was trained on."""
     seen = set[str]()
     by_teachers = seen_by_teachers(split.pool.sentences, split.corpus)
     for candidate in candidates:

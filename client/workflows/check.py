@@ -1,4 +1,4 @@
-"""`check`: proves that a model starts, obeys each grammar and gives sound replies, and says how fast."""
+"""`check`: tests that a model starts, obeys each grammar and gives sound replies, and measures its speed."""
 
 import getpass
 import json
@@ -128,7 +128,7 @@ async def _grammars(demo: Study, decoding: str) -> Step:
     }
     faults += [f"{name} got {reply[:200]!r}" for name, reply in broken.items()]
     if not complete:
-        faults.append("No reply came whole. If the model reasons, raise --max-tokens.")
+        faults.append("Every reply was cut off. If the model reasons, raise --max-tokens.")
     detail = (
         f"{counted(len(complete), 'replies')} in {counted(len(names), 'formats')}, "
         f"and {len(asked) - len(complete)} cut off"

@@ -47,15 +47,17 @@ class Student:
 
 @dataclass(frozen=True)
 class Distilled:
+    """The result of `distill`."""
+
     folder: Path
-    """`Extractor.from_run` opens its first student."""
+    """The output folder. `Extractor.from_run(folder)` loads the first student."""
     teacher: str
     texts: int
     """How many texts the students learned from."""
     held_out: int
-    """On how many others their agreement was measured."""
+    """How many other texts were used to measure agreement with the teacher."""
     students: Sequence[Student]
-    """The one that agrees most with the teacher is first."""
+    """The students, in order of their agreement with the teacher."""
     notes: Sequence[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,18 +94,28 @@ def lacks_gold(study: Study, corpora: Sequence[Corpus] = ()) -> bool:
 
 def check_has_gold(study: Study, corpora: Sequence[Corpus]) -> None:
     if lacks_gold(study, corpora):
-        raise InputError("No sentence has a person's labels, so nothing can be scored. Call `distill`.")
+        raise InputError(
+            "No sentence has a person's labels, so nothing can be scored. To train a tagger without "
+            "labels, call `distill`."
+        )
 
 
 def distill(study: Study) -> Distilled:
-    """The study's model labels `unlabelled` from its `descriptions` and `guidelines`. It resumes."""
+    """Trains fast taggers, the students, without any labelled data. The same call resumes.
+
+    The study's model is the teacher. It labels the texts of `unlabelled`, given `descriptions` and
+    `guidelines`, and the students learn from those labels.
+    """
     if not lacks_gold(study):
         raise InputError("`distill` takes `unlabelled` alone. With labelled data, use `select`.")
     return run_blocking(_distill(auto.with_default_systems(study, selecting=True)))
 
 
 def teacher_and_texts(study: Study) -> tuple[Extractor, list[Document], list[str]]:
-    """The teacher, the texts that the students can learn in half of the time, and those students."""
+    """The teacher, the texts for it to label, and the students.
+
+    The texts are as many as the students can learn from in half of the time budget.
+    """
     if study.silver or study.against:
         raise InputError("--silver and --against need sentences that a person labelled, to score on.")
     teacher, texts = _teacher(study), unlabelled_texts(study)
@@ -111,7 +123,9 @@ def teacher_and_texts(study: Study) -> tuple[Extractor, list[Document], list[str
     systems = auto.student_systems(study, sentences)
     count = auto.affordable_texts(systems, sentences, math.inf, auto.budget_seconds(study) / 2)
     if count < _MIN_TEXTS:
-        raise InputError(f"{study.unlabelled} has {count} distinct texts, and a student needs {_MIN_TEXTS}.")
+        raise InputError(
+            f"{study.unlabelled} has {count} distinct texts. A student needs at least {_MIN_TEXTS}."
+        )
     return teacher, texts[:count], systems
 
 
@@ -123,7 +137,9 @@ async def _distill(study: Study) -> Distilled:
     name = teacher.model.name or "the served model" if teacher.recipe.asks_a_model else teacher.recipe.system
     say(f"Plan: {name} labels {len(texts):,} texts, for the students {' and '.join(systems)}.")
     found = await _label(teacher, texts, folder, seconds / 2)
-    notes = [f"In its half of the time budget, the teacher labelled {len(found):,} of {len(texts):,} texts."]
+    notes = [
+        f"The teacher labelled only {len(found):,} of {len(texts):,} texts in its half of the time budget."
+    ]
     notes *= len(found) < len(texts)
     write_silver(silver_path(folder, "teacher"), silver := complete_answers(found))
     size = max(1, min(_MAX_HELD_OUT, round(_HELD_OUT_SHARE * len(silver))))
@@ -138,7 +154,7 @@ async def _distill(study: Study) -> Distilled:
                 )
                 student = await _measure(extractor, held_out, folder, study.seed)
         except TimeoutError:
-            notes.append(f"{system} did not fit in the time budget. The same command goes on from here.")
+            notes.append(f"{system} did not fit in the time budget. Repeat the command to continue.")
             continue
         if all(student.agreement > other.agreement for other in students):
             await in_background(lambda: extractor.save(folder / STUDENT_NAME))  # noqa: B023
@@ -155,9 +171,11 @@ async def _distill(study: Study) -> Distilled:
 
 def _teacher(study: Study) -> Extractor:
     trained = [each for each in study.all_recipes() if each.system.startswith(("encoder:", PREFIX))]
-    if trained and not auto.has_model(study):
+    if trained and not study.names_a_model:
         return Extractor(recipe=trained[0])
-    recipes = auto.resolved(replace(study, systems=[AUTO]), []).all_recipes() if auto.has_model(study) else []
+    recipes = (
+        auto.without_auto(replace(study, systems=[AUTO]), []).all_recipes() if auto.has_model(study) else []
+    )
     if not (prompts := [each for each in recipes if each.asks_a_model]) or len(study.all_models()) > 1:
         raise InputError(
             "Without labelled data, --unlabelled needs one teacher: --model or --url, with --labels, "

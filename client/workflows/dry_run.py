@@ -53,11 +53,11 @@ class DryRun:
     requests: int
     prompt_tokens: int
     completion_tokens: int
-    """If the replies are as long as the right answers."""
+    """Assumes that the replies are as long as the right answers."""
     most_completion_tokens: int
-    """If every reply runs to the token limit."""
+    """Assumes that every reply runs to the token limit."""
     cost: float | None
-    """Of the models that have prices, with no token cached. With `batch`, at half those prices."""
+    """For the models that have prices, assuming that no token is cached. `batch` halves it."""
     prompt: list[dict[str, str]]
     """The messages of one request."""
     left_out: dict[str, str]
@@ -65,13 +65,13 @@ class DryRun:
 
 
 def dry_run(study: Study, splits_of: Callable[[Sequence[Corpus]], Sequence[EvaluationSplit]]) -> DryRun:
-    """For a search, it also prints the plan."""
+    """Counts what the study would send. For a search, it also prints the plan."""
     corpora, left_out = _available_corpora(study)
     splits, totals, prompted = splits_of(corpora), _Totals(), _Totals()
     if auto.is_search(study):
         plans = auto.plans(study, splits)
         say("\n".join(map(str, plans)))
-        study, splits = auto.resolved(study, corpora), [plan.split for plan in plans]
+        study, splits = auto.without_auto(study, corpora), [plan.split for plan in plans]
     recipes = [recipe for recipe in candidate_recipes(study) if recipe.asks_a_model]
     uses = Counter(each for model in study.all_models() for each in _as_asked(recipes, model))
     for split, recipe in product(splits, uses):
@@ -117,7 +117,7 @@ def _available_corpora(study: Study) -> tuple[list[Corpus], dict[str, str]]:
 
 
 def dry_run_on(extractor: Extractor, documents: Iterable[Document]) -> DryRun:
-    """What labelling the texts would send. Their right answers are unknown, so the examples' stand in."""
+    """Counts what labelling the texts would send. Reply lengths are estimated from the examples."""
     totals, counter = _Totals(), count()
     texts = (each.text for each, _ in zip(documents, counter, strict=False))
     measured = heapq.nsmallest(_SENTENCES_MEASURED, texts, key=digest)  # a fair sample, in constant memory

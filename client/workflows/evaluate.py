@@ -20,18 +20,19 @@ _CROSS_VALIDATED = {"train": "train", "dev": "train+dev", "test": "train+dev+tes
 
 
 def evaluate(study: Study) -> Run:
-    """Runs whatever the study's run folder lacks, and scores the study."""
+    """Scores the study's systems, as `client evaluate` does. Predictions in the run folder are reused."""
     return run_blocking(evaluate_async(study))
 
 
 async def evaluate_async(study: Study) -> Run:
+    """`evaluate` as a coroutine."""
     study, corpora = auto.with_default_systems(study, selecting=False), study.corpora()
     check_has_gold(study, corpora)
     splits = evaluation_splits(study, corpora)
     folder = run_folder(study, corpora)
     with (
         regression_check(study, splits, folder) as check,
-        open_session(auto.resolved(study, corpora), splits, folder) as session,
+        open_session(auto.without_auto(study, corpora), splits, folder) as session,
     ):
         if auto.is_search(study):
             await search(session, study, splits)

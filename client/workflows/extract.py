@@ -64,7 +64,10 @@ def extract_file(extractor: Extractor, files: Files) -> None:
 def _summary(counts: Counter[str]) -> Iterator[str]:
     yield f"Texts: {counts['texts']:,}. Spans: {counts['spans']:,}."
     if number := counts["unplaced"]:
-        yield f"{counted(number, 'values')} had no place in the text, or an unknown label: see `unplaced`."
+        yield (
+            f"{counted(number, 'values')} had an unknown label or could not be found in the text: see "
+            "`unplaced`."
+        )
     if number := counts["truncated"]:
         yield f"{counted(number, 'texts')} had a reply cut at the token limit: see `truncated`."
     if number := counts["errors"]:

@@ -50,10 +50,12 @@ _DEFAULT_ENCODER = "encoder"
 
 @dataclass(frozen=True)
 class Tuned:
+    """The result of `finetune`."""
+
     models: Mapping[Path, Mapping[str, Any]]
-    """Each folder, with its record."""
+    """Each tuned model's folder, with the record of its training."""
     scores: Table | None
-    """Mean and deviation over seeds. None if nothing was scored."""
+    """The mean and standard deviation of the scores over seeds. None if nothing was scored."""
     run: Path | None
     """The run folder that holds the replies behind the scores."""
     complete: bool
@@ -95,7 +97,10 @@ class Job:
 
 
 def finetune(tunings: Tuning | Sequence[Tuning], out: str | Path) -> Tuned:
-    """A lone model is written to `out`, and several to a folder each within it. The same call resumes."""
+    """Fine-tunes models, as `client finetune` does. If it is stopped, the same call resumes.
+
+    A single model is written to `out`. If there are several, each gets a folder inside `out`.
+    """
     jobs, run = plan_jobs(tunings, Path(out)), Path(out, RUN_NAME)
     models, cells, complete = {}, [], True
     with as_our_errors():

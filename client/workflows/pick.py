@@ -36,7 +36,7 @@ _LENGTH_POWER = 0.5
 _DIVERSITY_POWER = 0.5
 
 _NEAR_DUPLICATE = 0.7
-"""The share of their terms that two texts have in common."""
+"""Two texts are near-duplicates if they share this much of their terms (Jaccard similarity)."""
 _DIGITS = re.compile(r"\d+")
 Terms = frozenset[str]
 
@@ -52,20 +52,21 @@ def pick(
     column: str | None = None,
     cache: str | Path | None = None,
 ) -> list[Extraction]:
-    """Varied texts, or those that the extractor is least sure of, with its spans. None is among its examples.
+    """Chooses `count` texts to label next, as `client pick` does.
 
-    Then come `random` more, without spans, as a fair test set. `fields` says how each was `picked`.
+    Without an extractor, it picks varied texts. With one, it picks those that the extractor is least sure of,
+    skips the extractor's own examples, and adds the predicted spans if `prelabel` is true. Then come `random`
+    texts without spans, as an unbiased test set. `fields["picked"]` says how each text was chosen.
     """
     if min(count, random) < 0 or not count + random:
-        raise InputError(f"count and random must be 0 or more, and not both 0, not {count} and {random}.")
+        raise InputError(f"--count and --random cannot be negative or both 0. They are {count} and {random}.")
     labelled = [each.text for each in extractor.examples if each.is_gold] if extractor else []
     pool = shuffled_sample(
         documents_in(texts, column), random + max(MAX_CANDIDATES, 2 * count), labelled, seed
     )
     if not pool:
-        raise InputError(
-            "There is no text to pick from" + ", but for those that are labelled." * bool(labelled)
-        )
+        reason = ": all of them are already labelled" * bool(labelled)
+        raise InputError(f"There is no text to pick from{reason}.")
     # The test set is drawn first, so that picking takes nothing from it and nothing like it.
     test, pool = pool[:random], pool[random:]
     labelled += [each.text for each in test]
@@ -99,11 +100,11 @@ def pick_file(
     ways = Counter(each.fields["picked"] for each in picked)
     notes.append(f"Picked: {', '.join(f'{number:,} {way}' for way, number in ways.items()) or 'none'}.")
     if len(picked) < count + random:
-        notes.append("There are no more: the rest are labelled, or are near-duplicates.")
+        notes.append("No more texts could be picked. The rest are already labelled, or are near-duplicates.")
     notes.append(
-        "Picked texts are harder and odder than most, so a score on them would mislead. "
+        "Picked texts are not typical, so train on them and do not score on them. "
         + (
-            "The random ones are a fair test set, and have no pre-labels to sway their labeller."
+            "The random texts are a fair test set. They have no pre-labels, which could bias an annotator."
             if random
             else "For a fair test set, add --random N."
         )
@@ -190,7 +191,10 @@ def reply_uncertainty(found: Extraction) -> float:
 def most_useful(
     texts: Sequence[str], count: int, labelled: Iterable[str], uncertainties: Sequence[float] | None = None
 ) -> list[int]:
-    """Rows, best first. A text's gain is the weight of its common, unseen terms times its uncertainty."""
+    """The rows to pick, best first.
+
+    A text gains from terms that are frequent in the pool and not yet labelled, and from its uncertainty.
+    """
     terms, taken = list(map(_terms, texts)), list(map(_terms, labelled))
     seen = Counter(chain.from_iterable(taken))
     weights = {

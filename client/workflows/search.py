@@ -21,13 +21,11 @@ from ..extraction.documents import Document
 from ..progress import say
 from ..retrieval.pool import Pool
 from ..retrieval.split import EvaluationSplit
-from ..runs.folder import reading, replacing
-from ..runs.run import PAGE_NAME, Run, report_on
 from ..runs.silver import silver_path, stored_silver, write_silver
 from ..systems import for_system
 from . import auto
 from .candidates import Candidate, make_candidate, rivals_among
-from .session import Session, run_folder
+from .session import Session
 from .silver import Silver, from_teacher, unlabelled_texts
 
 HOPELESS_F1 = 5
@@ -41,7 +39,10 @@ async def search(
     splits: Sequence[EvaluationSplit],
     tests: Sequence[EvaluationSplit | None] | None = None,
 ) -> None:
-    """`study` still names `auto`. With `tests`, this is `select`: choices are stored, and confirmed there."""
+    """Runs a search for each model and split. `study` still names `auto`.
+
+    `select` gives `tests`. The choices are then stored, and each is confirmed on its test split, if any.
+    """
     texts = [unlabelled_texts(study, split) if study.unlabelled else [] for split in splits]
     # Each model and split gets an equal share, and what those before it have left.
     share, deadline = auto.share_of_budget(study, len(splits)), asyncio.get_running_loop().time()
@@ -58,35 +59,16 @@ async def search(
                         deadline += asyncio.get_running_loop().time() - began
 
 
-def run_so_far(study: Study) -> Run:
-    """Scores what a search had finished when it was stopped, and writes its page."""
-    folder, problem = run_folder(study, study.corpora()), "It was stopped, so this is only the best so far."
-    with reading(folder) as store:
-        if not store.selections():
-            raise RunInterrupted("No candidate has a score yet.")
-        report = report_on(
-            [store],
-            metric=study.metric,
-            seed=study.seed,
-            match=study.match,
-            resample=study.resample,
-            notes=[problem],
-        )
-    with replacing(folder / PAGE_NAME) as draft:
-        report.write_html(draft)
-    return Run(folder, report, (problem,))
-
-
 class Search:
     """One model's prompts and the taggers, on one split."""
 
     def __init__(self, session: Session, study: Study, deadline: float, *, selecting: bool) -> None:
         self._session, self._study, self._deadline, self._selecting = session, study, deadline, selecting
         self._rivals: list[Candidate] = []
-        """Those that have a score and may win, including the dropped ones."""
+        """The candidates that have a score and may win, including the dropped ones."""
         self._best: Candidate | None = None
-        self._lesson: tuple[Recipe, Sequence[Document]] | None = None
-        """The students' teacher, and the texts that it labelled."""
+        self._teacher_and_texts: tuple[Recipe, Sequence[Document]] | None = None
+        """The recipe of the students' teacher, and the texts that it labelled."""
 
     async def run(
         self, split: EvaluationSplit, recipes: Sequence[Recipe], texts: Sequence[Document], seconds: float
@@ -103,24 +85,25 @@ class Search:
             await self._try(candidate, deadline, may_win=candidate in rivals)
         if not self._best:
             raise RunInterrupted(
-                "No candidate has a score yet. The same command resumes. Consider a larger --time-budget."
+                "No candidate got a score within the time budget. Repeat the command to continue, or "
+                "raise --time-budget."
             )
         # A candidate may also be a baseline, without the rules.
         unfinished = {each.spec.recipe for each in candidates if not each.baseline and self._missing(each)}
         if baselines := [each for each in candidates if each.baseline and each.spec.recipe not in unfinished]:
             await self._session.predict(baselines)
         if texts and self._best.system.runs_here:
-            await self._teach(self._best, texts, for_students)
+            await self._distill(self._best, texts, for_students)
 
     async def confirm(self, test: EvaluationSplit) -> None:
         """Scores the winner on test. A student gets a teacher that has learned from that split's pool."""
         assert self._best
         recipe = self._best.spec.recipe
-        if not (self._lesson and self._best.silver and self._best.silver.by_pool):
+        if not (self._teacher_and_texts and self._best.silver and self._best.silver.by_pool):
             await self._session.predict(self._session.candidates(test, [recipe]))
             return
-        teacher, *baselines = self._session.candidates(test, [self._lesson[0]])
-        silver = await self._silver(teacher, self._lesson[1])
+        teacher, *baselines = self._session.candidates(test, [self._teacher_and_texts[0]])
+        silver = await self._silver(teacher, self._teacher_and_texts[1])
         await self._session.predict([self._student(recipe.system, teacher, silver), *baselines])
 
     async def _try(self, candidate: Candidate, deadline: float, may_win: bool = True) -> None:
@@ -153,8 +136,7 @@ class Search:
                     await work()
                 return True
         self._session.add_note(
-            f"{name} did not fit in the time budget. The same command goes on from here, "
-            "and a larger --time-budget gets further."
+            f"{name} did not fit in the time budget. Repeat the command to continue, or raise --time-budget."
         )
         return False
 
@@ -201,7 +183,7 @@ class Search:
             on_test=not self._selecting,
         )
 
-    async def _teach(self, teacher: Candidate, texts: Sequence[Document], seconds: float) -> None:
+    async def _distill(self, teacher: Candidate, texts: Sequence[Document], seconds: float) -> None:
         split, recipe = teacher.split, teacher.spec.recipe
         gold, folds = split.pool.limited(recipe).sentences, len(_pools(split))
         unlabelled = [Sentence(each.text) for each in texts]
@@ -228,7 +210,7 @@ class Search:
             await self._in_time("The teacher's labelling", label, self._deadline)
         except SlotbenchError as error:
             self._session.add_problem(f"No student was trained. {error}")
-        self._lesson = recipe, texts
+        self._teacher_and_texts = recipe, texts
         for student in students:
             await self._try(student, self._deadline)
 
@@ -266,7 +248,10 @@ def _pools(split: EvaluationSplit) -> list[Pool]:
 
 
 def _rounds(candidate: Candidate) -> list[Sequence[int]]:
-    """Ever more rows, ending with the whole sample. A tagger's cost is its training, so it goes by folds."""
+    """Growing sets of rows, ending with the whole sample.
+
+    A tagger's cost is its training, so its sets grow by one fold at a time.
+    """
     split, sample = candidate.split, candidate.split.sample
     if candidate.spec.recipe.asks_a_model:
         sizes = (_FIRST_ROUND * 2**number for number in range(4))

@@ -32,9 +32,10 @@ def select(
     strategy: Strategy = "max-on-dev",
     confirm: bool = False,
 ) -> Run:
-    """The choices are in `report.selections`. With `confirm`, each winner alone is then scored on test.
+    """Chooses the best system on dev, as `client select` does. The choices are in `report.selections`.
 
-    `dev_fraction` is 0.2 by default. A search, as with `systems="auto"`, scores up to 1,000 sentences.
+    `dev_fraction` is the share of dev to score: by default 0.2, or up to 1,000 sentences with
+    `systems="auto"`. With `confirm`, each winner is then scored on test.
     """
     return run_blocking(select_async(study, dev_fraction=dev_fraction, strategy=strategy, confirm=confirm))
 
@@ -46,6 +47,7 @@ async def select_async(
     strategy: Strategy = "max-on-dev",
     confirm: bool = False,
 ) -> Run:
+    """`select` as a coroutine."""
     study, corpora = auto.with_default_systems(study, selecting=True), study.corpora()
     check_has_gold(study, corpora)
     folder = run_folder(study, corpora)
@@ -54,10 +56,13 @@ async def select_async(
         EvaluationSplit(corpus, "test", study.seed, study.limit) if confirm else None for corpus in corpora
     ]
     if confirm and study.predictions:
-        raise InputError("--confirm cannot go with --predictions, which holds the texts of one split.")
+        raise InputError(
+            "--confirm cannot go with --predictions, since a file of predictions covers only one split. "
+            "Score the test split with `client evaluate`."
+        )
     with (
         regression_check(study, [*devs, *filter(None, tests)], folder, winners_only=True) as check,
-        open_session(auto.resolved(study, corpora), devs, folder) as session,
+        open_session(auto.without_auto(study, corpora), devs, folder) as session,
     ):
         if auto.is_search(study):
             await search(session, study, devs, tests)
@@ -80,7 +85,7 @@ async def select_async(
 def dev_split(
     corpus: Corpus, study: Study, dev_fraction: float | None, strategy: Strategy
 ) -> EvaluationSplit:
-    """Its sample is the slice of dev to score, or all that a race may draw on."""
+    """The split to choose on. Its sample is the part of dev to score, or all that a race may use."""
     fraction = DEV_FRACTION if dev_fraction is None else dev_fraction
     if not 0 < fraction <= 1:
         raise InputError(f"The dev fraction must be above 0 and at most 1, not {dev_fraction}.")
@@ -88,7 +93,7 @@ def dev_split(
         raise InputError(f"Unknown strategy {strategy!r}. Choose from {', '.join(get_args(Strategy))}.")
     dev, whole = sentences_of(corpus, "dev"), sentences_of(corpus, WHOLE)
     # Another tool has labelled dev, and was probably trained on the rest.
-    recipes = auto.resolved(study, [corpus]).all_recipes()
+    recipes = auto.without_auto(study, [corpus]).all_recipes()
     external = any(system_class(recipe.system).external for recipe in recipes)
     may_use_train = "train" in corpus.splits and not external
     if study.folds or (may_use_train and (len(whole) <= SMALL_CORPUS or not dev)):

@@ -12,7 +12,8 @@ from ...analysis import Results, Selection
 from ...analysis.counts import INTENT_METRICS
 from ..blocking import in_background
 from ..config.recipe import Recipe
-from ..config.study import PAPER_FORMATS, Study
+from ..config.study import Study
+from ..config.study_settings import PAPER_FORMATS
 from ..core import Corpus
 from ..data.origin import no_span_message
 from ..errors import InputError, RunInterrupted, SlotbenchError
@@ -256,7 +257,7 @@ class Session:
         return results_of([self.store], scope).resampling(self.study.resample)
 
     def add_selection(self, selection: Selection, winner: Cell) -> None:
-        """It replaces any earlier one for the same model and corpus."""
+        """Stores the selection, in place of any earlier one for the same model and corpus."""
         model = self._builder.model.id if self._builder else None
         self._selections[model, winner.corpus] = selection
         self.store.add_selection(model, winner.corpus, selection.to_dict())
@@ -267,7 +268,7 @@ class Session:
     def report(self) -> Run:
         """Scores all that was planned, and writes the report."""
         if not self._planned:
-            raise type(self._errors[0])("No model could be asked.")
+            raise type(self._errors[0])("No model gave a result. The messages above say why.")
         selections = list(self._selections.values())
         run = finish(
             self.store, self._planned, self.study, selections, self._notes, self._problems, self._usage
@@ -325,13 +326,13 @@ class Session:
             store.forget_refusals(model.id)
 
     def _store_author(self, backend: Backend) -> None:
-        """The probes' replies may not have named the model."""
+        """Stores the model name that the replies stated. The earlier probes may not have stated one."""
         assert self._builder
         id = self._builder.model.id
         self.store.add_model(id, replace(self.store.models()[id], author=backend.identity.author))
 
     def _finish_regression_check(self) -> None:
-        """So that the next check asks the servers again, and does not resume this one."""
+        """Marks the check as finished, so that the next one asks the servers again instead of resuming."""
         used = {cell.model for cell in self._planned}
         for id, record in self.store.models().items():
             if id in used:

@@ -119,7 +119,10 @@ def from_teacher(found: Sequence[Extraction], corpus: Corpus, scored: Sequence[S
 def complete_answers(found: Sequence[Extraction]) -> list[Sentence]:
     complete = [each.with_text(each.text, each.spans) for each in found if not (each.error or each.truncated)]
     if not any(each.spans or each.intent for each in complete):
-        raise InputError(f"The teacher found no span in {len(found):,} texts, so no student can learn.")
+        raise InputError(
+            f"The teacher found no span in {len(found):,} texts, so no student can learn. Check --labels, "
+            "or try a stronger teacher."
+        )
     return complete
 
 
@@ -129,7 +132,7 @@ def _held_out_ids(corpus: Corpus, gold: Sequence[Sentence]) -> set[str]:
 
 
 def _in_parts(sentences: Iterable[Sentence], corpus: Corpus, excluded: set[str]) -> list[Sentence]:
-    """Marked as a model's, whatever their file says, and cut as long texts are at inference."""
+    """Marks the sentences as model-labelled, and cuts long texts into windows, as at inference."""
     marked = (replace(each, labelled_by="model") for each in sentences)
     parts = (part for each in marked for part in training_windows(each, corpus.split_over))
     return [part for part in dict.fromkeys(parts) if text_id(part.text) not in excluded]

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from slotbench.client import Extractor, InputError, Recipe, Study, report, select
+from slotbench.client import Extractor, InputError, Recipe, Study, distill, report, select
 from slotbench.client.retrieval.split import EvaluationSplit
 from slotbench.client.workflows import auto
 from slotbench.grammars import Mention
+from slotbench.server import RunningServer
+from slotbench.server.registry import listed
 
 CITIES = [f"{first}{second}" for first in "bcdfghjklmnp" for second in ("ora", "ulu", "eni", "aso", "iku")]
 NEW = "rooms in zanzi"
@@ -155,6 +157,15 @@ def test_without_gold_there_is_agreement_and_no_score(client, scripted, cities):
         select(Study(unlabelled="texts.txt"))
     tested = client("evaluate", *words, "--test", "cities/test.jsonl", "--json").json
     assert scores(tested, "test")["crf student"] == 100
+
+
+def test_a_running_server_does_not_replace_the_teacher_that_is_named(scripted, cities):
+    def last_word(texts):
+        return [[{"start": text.rindex(" ") + 1, "end": len(text), "label": "city"}] for text in texts]
+
+    with listed(RunningServer(scripted.url, scripted.name, "scripted", ready=True)):
+        distilled = distill(Study(unlabelled="texts.txt", systems=[last_word]))
+    assert (distilled.teacher, scripted.received) == ("function:last_word", [])
 
 
 def test_the_crf_learns_from_a_silver_file_beside_its_sample_of_gold(client, cities):

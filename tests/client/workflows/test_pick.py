@@ -35,7 +35,7 @@ def test_with_labels_it_picks_what_the_tagger_gets_wrong_and_never_what_is_label
         return sum(len(set(each.spans) ^ set(gold[each.text])) for each in found) / len(found)
 
     assert errors(picked) > 1.2 * errors(extractor.extract(list(gold)[100:]))
-    with pytest.raises(InputError, match="but for those that are labelled"):
+    with pytest.raises(InputError, match="already labelled"):
         pick([train[0].text.upper()], 1, extractor)
 
 
