@@ -14,7 +14,7 @@ def grid(hundred, score, draws=1, **axes):
     return built
 
 
-def test_each_effect_holds_the_others_equal_and_stands_beside_redrawing(hundred):
+def test_each_effect_fixes_the_other_settings_and_is_shown_with_the_spread_over_draws(hundred):
     def score(name, shots, template, draw):
         return 40 + 10 * (name == "kv") + 30 * (shots == "10") + (template == "b") + 2 * draw
 
@@ -39,7 +39,7 @@ def test_each_effect_holds_the_others_equal_and_stands_beside_redrawing(hundred)
     )
 
 
-def test_a_format_that_loses_in_one_setting_is_found_out(hundred):
+def test_a_format_that_loses_in_one_setting_is_reported(hundred):
     def score(name, template, draw):
         return 50 if name == "json" else {"a": 90, "b": 30, "c": 49}[template]
 

@@ -56,7 +56,7 @@ def test_equal_scores_go_to_the_cheaper_candidate(study):
     assert (selection.winner.name, selection.winner.chance_best, selection.tie) == ("xml", 0.5, True)
 
 
-def test_neither_test_nor_the_floor_is_chosen_from(study):
+def test_neither_test_nor_a_baseline_is_chosen_from(study):
     built = study().on_dev(json=0.8, kv=0.6).system("floor", 1, model=None, split="dev")
     on_dev = choose(built.results())
     results = built.random_corpus(50).system("json", 0.1).system("kv", 1).results()

@@ -33,7 +33,7 @@ def test_the_verdict_compares_the_model_with_the_baseline(built, floor, words):
     assert analyse(built.results()).verdicts[0].endswith(f". kv {words}.")
 
 
-def test_a_higher_floor_from_other_examples_is_not_passed_over(built):
+def test_a_better_baseline_from_other_examples_is_not_passed_over(built):
     built.scoring("kv", 70).scoring("floor", 40, model=None)
     built.scoring("floor covering", 90, model=None, examples="covering-10")
     assert analyse(built.results()).recommendations[0].name == "floor covering"

@@ -5,7 +5,7 @@ import pytest
 from slotbench.analysis import analyse
 
 
-def test_what_a_score_owes_to_lenient_reading(hundred):
+def test_the_gain_from_lenient_parsing(hundred):
     built = hundred().scoring("kv", 100, replies={number: {"valid": False} for number in range(75)})
     report = analyse(built.scoring("json", 50).results())
     assert report.tables["leniency"].frame.select("recipe", "strict F1", "gain").rows() == [
