@@ -1,6 +1,6 @@
 """Output formats: how mentions are written, read back, and enforced by a grammar."""
 
-from .control_tokens import defused as defused
+from .control_tokens import escape_control_tokens as escape_control_tokens
 from .format import Format
 from .grounded import grounded_grammar
 from .reasoning import split_reasoning

@@ -1,4 +1,4 @@
-"""A word and its tag a line, as in CoNLL's files: `to O`, `New B-city`, `York I-city`."""
+"""One word and its tag per line, as in CoNLL's files: `to O`, `New B-city`, `York I-city`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ class Bio(CopyFormat):
         return repeated(joined(word, " ", either(_OUTSIDE, *spans)), "\n")
 
     def unmark(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Copy:
-        """As conlleval does, an `I-` that continues nothing begins a span."""
+        """As in conlleval, an `I-` tag that continues no span begins a new one."""
         words, spans, length, is_open = [], list[tuple[int, int, str]](), 0, False
         for line in whole_lines(answer, truncated):
             for word, place, label in _tagged(line.strip(), labels):
@@ -67,7 +67,7 @@ class Bio(CopyFormat):
 
 
 def _tagged(line: str, labels: tuple[str, ...]) -> Iterator[tuple[str, str, str | None]]:
-    """Each word, its place in its span, and its label. A loose line may hold several: `to/O Oslo/B-city`."""
+    """Each word, its tag's prefix and its label. An untidy line may have several: `to/O Oslo/B-city`."""
     strict, loose = _patterns(labels)
     match = strict.fullmatch(line)
     tags, reached = [match] if match else list(loose.finditer(line)), 0

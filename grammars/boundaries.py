@@ -24,12 +24,12 @@ WHOLE_WORDS: Boundaries = frozenset()
 AROUND_DIGITS: Boundaries = frozenset({"digit-letter", "letter-digit"})
 ALL_CUTS: Boundaries = frozenset(_CUTS)
 PREFIX: Boundaries = frozenset({"prefix"})
-"""After what Arabic and Hebrew join to the front of a name."""
+"""Cuts after the prefixes that Arabic and Hebrew join to a name."""
 VISIBLE: Boundaries = frozenset({"invisible"})
-"""An invisible character is no word, and only a zero-width space ends one."""
+"""Invisible characters are not words. They do not split a word either, except for the zero-width space."""
 KNOWN = ALL_CUTS | PREFIX | VISIBLE
 
-# A word with more, such as a hash, is an identifier and stays whole.
+# A word with more cuts, such as a hash, is an identifier and stays whole.
 _MAX_CUTS = 6
 _HIDDEN = r"[\p{Default_Ignorable_Code_Point}--\p{M}]"
 _LETTER = rf"[\w--{UNSPACED}--{_HIDDEN}]"

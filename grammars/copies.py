@@ -12,7 +12,7 @@ from .words import Mention, folded_words, letters_of, single_spaced, with_select
 
 _BOUNDARIES = AROUND_DIGITS | VISIBLE
 _CONTEXT = 6  # words on each side of a span, which tell its occurrences apart
-# A misspelt span is taken for the words that stand in its place, if they are at least this like it.
+# A misspelt span is mapped to the sentence's words at the same place, if they are at least this similar.
 _MIN_SIMILARITY = 0.75
 _MAX_MISSPELT_LENGTH = 100  # characters
 _MAX_LENGTH_DIFFERENCE = 2
@@ -23,7 +23,7 @@ class Copy(NamedTuple):
     spans: Sequence[tuple[int, int, str]]
 
     def is_of(self, sentence: str) -> bool:
-        """Whether it is the sentence to the letter, apart from white space."""
+        """Whether the copy equals the sentence, apart from white space."""
         return _without_spaces(self.text) == _without_spaces(sentence)
 
 
@@ -93,7 +93,7 @@ def _aligned(sentence: Placer, copy: Copy) -> Iterator[Placed]:
 
 
 def _misspelt(words: list[str], before: str, after: str, ours: list[str]) -> list[Offsets]:
-    """The likest runs of the sentence's words that follow the same word, or that the same word follows."""
+    """The runs of the sentence's words that are most similar to `words`, and share a neighbour with them."""
     written = "".join(words)
     if len(written) > _MAX_MISSPELT_LENGTH:
         return []
@@ -110,7 +110,6 @@ def _misspelt(words: list[str], before: str, after: str, ours: list[str]) -> lis
 
 
 def _common_prefix_length(these: list[str], those: list[str]) -> int:
-    """How many words they begin with alike."""
     same = [this == that for this, that in zip(these, those, strict=False)]
     return [*same, False].index(False)
 

@@ -1,4 +1,4 @@
-"""What the formats share whose reply is the sentence again, with its spans marked."""
+"""The base class of formats whose reply repeats the sentence with its spans marked, such as BIO."""
 
 from abc import abstractmethod
 from bisect import bisect_right
@@ -26,11 +26,11 @@ class CopyFormat(Format):
 
     @abstractmethod
     def mark(self, word: str, label: str | None, first: bool, last: bool) -> str:
-        """An escaped word, outside any span, or in a span of which it may be the first or the last word."""
+        """Writes an escaped word. `label` is None outside spans, and the flags give its place in its span."""
 
     @abstractmethod
     def joint(self, spaced: bool) -> str:
-        """What stands between two words, which the sentence may not have spaced."""
+        """The text between two words. `spaced` says whether the sentence has white space there."""
 
     @abstractmethod
     def unmark(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Copy:
@@ -38,7 +38,7 @@ class CopyFormat(Format):
 
     @abstractmethod
     def syntax(self, labels: Sequence[str], character: Term) -> Term:
-        """Any reply, for any sentence of such characters."""
+        """The grammar of all replies, for sentences whose characters match `character`."""
 
     def marks(self, label: str, first: bool, last: bool) -> tuple[str, str]:
         """What `mark` writes before and after a word."""
@@ -63,7 +63,7 @@ class CopyFormat(Format):
         return "".join(pieces) or self.empty
 
     def render(self, mentions: Sequence[Mention]) -> str:
-        """As if the sentence were these values and no more."""
+        """The reply for a sentence that consists of these values only."""
         replies = [self.write(value, [(0, len(value), label)]) for label, value in mentions]
         return self.joint(True).join(replies) or self.empty
 
@@ -110,7 +110,7 @@ def _outermost(text: str, spans: Spans) -> Spans:
 
 
 def _words_cut_at(text: str, spans: Spans) -> list[tuple[int, int]]:
-    """A span may start or end inside a word."""
+    """The text's words, split further wherever a span starts or ends inside one."""
     stretches = [*word_offsets(text), *((start, end) for start, end, _ in spans)]
     edges = {edge for stretch in stretches for edge in stretch}
     return [(start, end) for start, end in pairwise(sorted(edges)) if not text[start].isspace()]

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
-from .control_tokens import restored
+from .control_tokens import unescape_control_tokens
 from .labels import join_records, known_label
 from .placing import Placed, Placer, is_grounded
 from .reasoning import final_answer, is_cut_reasoning, split_reasoning, unwrapped
@@ -28,29 +28,29 @@ class Format(ABC):
     nests = True
     """Whether a reply can hold spans that overlap."""
     copies_the_sentence = False
-    """Whether a reply shows where each value stands."""
+    """Whether a reply repeats the whole sentence, and so shows where each value is."""
     decodings: tuple[str, ...] = ("free", "grammar", "grounded", "guided")
     schema_variant: "Format | None" = None
-    """What is asked in its place where a server takes only a JSON schema. That format has a `schema`."""
+    """The format to use instead on a server that takes only a JSON schema. It must implement `schema`."""
     file: Path | None = None
     """The user's file that defines it, if one does."""
     empty: str
     value_like_empty = ""
-    """The reply for a lone value that would otherwise read as `empty`, in a format where one can."""
+    """The reply whose only value is the text of `empty`, in a format where the two would be confused."""
     opening = ""
     separator = ""
     closing = ""
     before_value: str
     after_value: str
-    """The two sides of an item's value. `LABEL` in either stands for the label."""
+    """The text before and after each value. `LABEL` in either stands for the label."""
     with_intent: str | None = None
     """The reply under `--intents`. `INTENT` stands for the intent, and `MENTIONS` for the usual reply."""
     plain_character = r"[^ \t\r\n]"
-    """The class of characters that stand for themselves in a value."""
+    """A regex class of the characters that need no escape in a value."""
     escapes: tuple[tuple[str, ...], ...] = ()
-    """What else a value may hold. Each is a sequence of literals and [character classes]."""
+    """The escape sequences that a value may contain. Each is a tuple of literals and [character classes]."""
     unambiguous = False
-    """Whether no value can pass for the markup around it. Some grammars can then be much smaller."""
+    """Whether a value can never be mistaken for markup. Some grammars can then be much smaller."""
 
     def escape(self, text: str) -> str:
         return text
@@ -70,7 +70,7 @@ class Format(ABC):
         """Whether the answer holds this format's syntax and nothing else."""
 
     def begins(self, answer: str, labels: tuple[str, ...], text: str) -> bool:
-        """Whether this starts as an answer does. A cut reply that does not is taken for reasoning."""
+        """Whether the text starts like an answer. If not, a truncated reply is treated as reasoning."""
         first = (self.opening + self.before_value)[:1]
         return first.isalnum() or answer.startswith(first)
 
@@ -78,8 +78,8 @@ class Format(ABC):
         """Whether an answer without mentions means that there are none."""
         return answer.strip() == self.empty or says_nothing(answer)
 
-    def meant(self, mention: Mention, sentence: Placer, labels: tuple[str, ...]) -> list[Mention]:
-        """What a mention stands for, when its value is not in the sentence as it is written."""
+    def repair(self, mention: Mention, sentence: Placer, labels: tuple[str, ...]) -> list[Mention]:
+        """The mentions that the model probably meant, when the value that it wrote is not in the sentence."""
         return [Mention(mention.label, value) for value in normalise_value(mention.value, sentence)]
 
     def render(self, mentions: Sequence[Mention]) -> str:
@@ -109,7 +109,7 @@ class Format(ABC):
                 each
                 for mention in self._mentions(answer, labels, truncated)
                 for each in (
-                    [mention] if sentence.places(mention.value) else self.meant(mention, sentence, labels)
+                    [mention] if sentence.places(mention.value) else self.repair(mention, sentence, labels)
                 )
             ]
         return sentence.place(mentions)
@@ -117,7 +117,7 @@ class Format(ABC):
     def why_no_answer(
         self, reply: str, sentence: Placer, labels: Sequence[str], *, truncated: bool = False
     ) -> Literal["reasoning", "unreadable"] | None:
-        """None if the reply gives an answer, which may be that the sentence has nothing to find."""
+        """Why the reply gives no answer. None if it gives one, even the answer that there are no spans."""
         labels = tuple(labels)
         if reply == self.empty and not truncated:
             return None
@@ -135,7 +135,7 @@ class Format(ABC):
         return answer == self.empty or self.is_well_formed(answer, labels)
 
     def fits(self, reply: str, sentence: Placer, labels: Sequence[str], *, grounded: bool) -> bool:
-        """True only of replies that the corpus's grammar accepts, or with `grounded` the sentence's own."""
+        """Whether the corpus's grammar, or with `grounded` the sentence's, is sure to accept the reply."""
         mentions = self.parse(reply, labels)
         if self.render(mentions) != reply or any(label not in labels for label, _ in mentions):
             return False
@@ -146,7 +146,7 @@ class Format(ABC):
         return is_strict and unwrapped(reply, labels, self.sides) == reply
 
     def _if_clean(self, reply: str, labels: tuple[str, ...]) -> list[Mention] | None:
-        """The mentions of a reply that is strict syntax and known labels throughout, so has no wrapping."""
+        """The fast path: the mentions of a reply with strict syntax and known labels. None for any other."""
         if self._is_bare(reply, labels):
             mentions = self._mentions(reply, labels, truncated=False)
             if not labels or all(label in labels for label, _ in mentions):
@@ -155,7 +155,7 @@ class Format(ABC):
 
     def _answer(self, reply: str, labels: tuple[str, ...], text: str, truncated: bool) -> str:
         """The reply without its reasoning, drafts and code fence."""
-        reasoning, answer = split_reasoning(restored(reply, text), labels, text)
+        reasoning, answer = split_reasoning(unescape_control_tokens(reply, text), labels, text)
         begins = partial(self.begins, labels=labels, text=text)
         if truncated and not reasoning and is_cut_reasoning(answer, labels, text, begins):
             return ""

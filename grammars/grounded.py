@@ -38,13 +38,13 @@ class _Word(NamedTuple):
     spellings: list[str]
     """As it is written, and without invisible characters and with composed accents."""
     gaps: list[str]
-    """The same for what stands before it."""
+    """The text between the previous word and this one, with and without invisible characters."""
     stems: list[tuple[str, str]]
     """Each prefix that a value may leave out, and the rest of the word."""
     cut: bool
     """Whether it continues a word, as `mg` does in `10mg`."""
     suffices: bool
-    """Whether a value may be this alone."""
+    """Whether a value may consist of this word alone."""
 
     @property
     def text(self) -> str:
@@ -69,9 +69,10 @@ def grounded_grammar(
     punctuation: bool = True,
     intents: Sequence[str] = (),
 ) -> str:
-    """GBNF. With `nesting` 0, spans do not overlap. Otherwise that many may start at one word.
+    """The grammar in GBNF. With `nesting` 0, spans cannot overlap. With N, up to N may start at one word.
 
-    `cuts` names where a value may start or end inside a word. Without `punctuation`, no value is only that.
+    `cuts` names where a value may start or end inside a word. `punctuation` allows a value that consists
+    only of punctuation.
     """
     words = _words(format, text, cuts, punctuation)
     grammar = _add_reply(Rules(), format, words, _label_groups(format, labels), nesting)
@@ -90,7 +91,8 @@ def grounded_lark(
 ) -> str:
     """The same language for llguidance, which can intersect two grammars.
 
-    One chain of words then serves all labels, and the format's syntax makes both sides name the same one.
+    All labels then share one chain of words. The intersection with the format's syntax ensures that the
+    opening and the closing tag name the same label.
     """
     groups, words = _label_groups(format, labels), _words(format, text, cuts, punctuation)
     if len(groups) < _MANY_CHAINS or not format.unambiguous:

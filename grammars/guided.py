@@ -1,11 +1,11 @@
-"""A grammar that allows only some readings of a sentence, given as paths through its words."""
+"""The grammar of guided decoding. It allows only the labellings that a tagger's candidate spans form."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from .boundaries import Offsets
-from .control_tokens import CONTROL_TOKEN, defusable
+from .control_tokens import CONTROL_TOKEN, maybe_escaped
 from .copying import CopyFormat
 from .format import Format
 from .rules import Rules, either, literal, optional, sequence
@@ -21,7 +21,7 @@ class CandidateSpan(NamedTuple):
 
 
 def on_whole_paths(candidates: Iterable[CandidateSpan], length: int) -> list[CandidateSpan]:
-    """Sorted, and without those that no path from the first word to the last can use."""
+    """The candidates that lie on some path from the first word to the last, sorted."""
     ordered = sorted(candidates, key=lambda span: (span.start, span.end, span.label or ""))
     reached, leads_on = {0}, {length}
     for candidate in ordered:
@@ -36,11 +36,11 @@ def on_whole_paths(candidates: Iterable[CandidateSpan], length: int) -> list[Can
 def guided_rules(
     format: Format, text: str, candidates: Sequence[CandidateSpan], offsets: Sequence[Offsets] | None = None
 ) -> Rules:
-    """For `on_whole_paths` over the words at `offsets`. `FROM-3` is the rest of a reply from word 3 on."""
+    """`candidates` come from `on_whole_paths`. The rule `FROM-3` is the rest of a reply from word 3 on."""
     offsets = word_offsets(text) if offsets is None else offsets
     if isinstance(format, CopyFormat):
         return _copy_rules(format, text, candidates, offsets)
-    written = defusable if CONTROL_TOKEN.search(text) else literal
+    written = maybe_escaped if CONTROL_TOKEN.search(text) else literal
     may_end = {len(offsets)}
     options: dict[int, list[str]] = {}
     for start, end, label in reversed(candidates):

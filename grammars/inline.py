@@ -40,7 +40,7 @@ class Inline(CopyFormat):
         return repeated(either(character, element), optional(" "))
 
     def unmark(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Copy:
-        """Tags may nest, though a tag around others counts only if it is a label."""
+        """Tags may nest, but an outer tag counts only if it is a known label."""
         answer = without_attributes(answer)
         pieces, spans, length, reached = [], list[tuple[int, int, str]](), 0, 0
         opened: dict[str, list[tuple[int, int]]] = {}

@@ -32,8 +32,8 @@ class Split(NamedTuple):
     """Where the intent's name ends in the reply."""
 
 
-def parts(format: Format) -> tuple[str, str, str]:
-    """What stands before the intent, between it and the mentions, and after them."""
+def intent_layout(format: Format) -> tuple[str, str, str]:
+    """The text before the intent, between the intent and the mentions, and after the mentions."""
     if format.with_intent is None:
         raise ValueError(f"The format {format.name} has no layout for an intent.")
     before, _, rest = format.with_intent.partition("INTENT")
@@ -42,7 +42,7 @@ def parts(format: Format) -> tuple[str, str, str]:
 
 
 def write_intent(format: Format, intent: str, reply: str) -> str:
-    before, between, after = parts(format)
+    before, between, after = intent_layout(format)
     return before + format.escape(intent) + between + reply + after
 
 
@@ -54,8 +54,8 @@ def intent_instruction(format: Format, intents: Sequence[str]) -> str:
 
 
 def split_intent(format: Format, reply: str, intents: Sequence[str]) -> Split:
-    """A known intent gets its own spelling. An unknown one is kept as it is written."""
-    before, _, after = parts(format)
+    """A known intent is returned in its spelling from `intents`, and an unknown one as it was written."""
+    before, _, after = intent_layout(format)
     written, strict, patterns = _patterns(format, tuple(intents))
     if found := strict.fullmatch(reply):
         return Split(written[found["name"]], found["rest"], True, found.end("name"))
@@ -77,14 +77,14 @@ def split_intent(format: Format, reply: str, intents: Sequence[str]) -> Split:
 def allowing_intents(rules: Rules, format: Format, intents: Sequence[str]) -> Rules:
     """Makes each reply of the rules start with one of the intents, if there are any."""
     if intents:
-        before, between, after = map(literal, parts(format))
+        before, between, after = map(literal, intent_layout(format))
         names = either(literal(format.escape(name)) for name in intents)
         rules.reply = sequence(before, names, between, f"({rules.reply})", after)
     return rules
 
 
 def intent_schema(format: Format, labels: Sequence[str], intents: Sequence[str]) -> dict[str, Any]:
-    """For a JSON format. With an intent its reply is an object already, so it needs no variant."""
+    """The JSON schema of a reply with an intent. Its root is an object, as hosted APIs require."""
     assert format.schema_variant
     mentions = format.schema_variant.schema(labels)["properties"]
     return object_schema({"intent": {"type": "string", "enum": list(intents)}, **mentions})
@@ -96,17 +96,17 @@ def _patterns(
 ) -> tuple[dict[str, str], re.Pattern[str], list[re.Pattern[str]]]:
     """The intents by how they are written, the pattern of a strict reply, and those of untidy intents."""
     written = {format.escape(name): name for name in intents}
-    before, between, after = map(re.escape, parts(format))
+    before, between, after = map(re.escape, intent_layout(format))
     names = "|".join(map(re.escape, sorted(written, key=len, reverse=True))) or "(?!)"
     strict = re.compile(rf"{before}(?P<name>{names}){between}(?P<rest>.*){after}", re.DOTALL)
-    mark = re.escape(parts(format)[1].strip())
+    mark = re.escape(intent_layout(format)[1].strip())
     ending = rf"{mark}(?=[\s<]|$)\s?\n?" if mark else r"$\n?"
     own = [] if after else [rf"^{before}(?P<name>.{{1,200}}?){ending}"]
     return written, strict, [re.compile(each, re.IGNORECASE | re.MULTILINE) for each in [*own, *_UNTIDY]]
 
 
 def _spelt(name: str, intents: Sequence[str]) -> str:
-    """`Play music` is `play_music` or `PlayMusic`."""
+    """The known intent with the same letters as `name`, such as `PlayMusic` for `Play music`."""
 
     def letters(text: str) -> str:
         return re.sub(r"[\W_]+", "", text).casefold()
@@ -115,7 +115,7 @@ def _spelt(name: str, intents: Sequence[str]) -> str:
 
 
 def _json_mentions(answer: str) -> str | None:
-    """The list of an object that has just the right keys, however it is spaced."""
+    """The JSON of `mentions`, if the answer is an object with exactly the keys `intent` and `mentions`."""
     try:
         document = json.loads(answer)
     except (ValueError, RecursionError):

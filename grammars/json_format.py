@@ -1,4 +1,4 @@
-"""The formats that are a JSON list. Each reads the others' shapes too."""
+"""The formats that are a JSON list. Each of them also parses the others' layouts."""
 
 import json
 from abc import abstractmethod

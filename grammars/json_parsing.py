@@ -45,7 +45,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=Members, parse_int=str, parse_floa
 
 
 def documents_in(answer: str, truncated: bool) -> Iterator[tuple[object, bool]]:
-    """Each with whether it is cut. Of one that is, only the whole values are given."""
+    """Each JSON document, and whether it is truncated. A truncated one keeps only its complete values."""
     if "\\u" not in answer:  # `json` would let half a surrogate pair through
         with suppress(ValueError, RecursionError):
             if isinstance(document := _DECODER.decode(answer), list):
@@ -60,7 +60,10 @@ def documents_in(answer: str, truncated: bool) -> Iterator[tuple[object, bool]]:
 
 
 def _document(answer: str, start: int, cut_line: int) -> tuple[object, int, bool]:
-    """Commas count for nothing. A quote that stays open after `cut_line` is where the reply was cut."""
+    """Parses the document at `start`, and returns it, its end, and whether it is truncated.
+
+    Commas are ignored. A quote that stays open after the offset `cut_line` marks the truncation.
+    """
     root: list[Any] = Members() if answer[start] == '"' else []
     unclosed, key = [root], None
     innermost, has_invalid_tokens = None, False  # where the last object opened, if none has closed since
@@ -73,7 +76,7 @@ def _document(answer: str, start: int, cut_line: int) -> tuple[object, int, bool
             if isinstance(closed, Members):
                 if has_invalid_tokens and innermost is not None:
                     source = answer[innermost : token.end()]
-                    # One that cannot be read must not pass for empty.
+                    # An object that cannot be parsed must not be mistaken for an empty one.
                     closed[:] = _repaired(source) or closed or [("", source)]
                 innermost = None
             if len(unclosed) <= (not isinstance(root, Members)):
@@ -99,7 +102,7 @@ def _document(answer: str, start: int, cut_line: int) -> tuple[object, int, bool
 
 
 def _repaired(source: str) -> Members | None:
-    """An object with bare values, curly quotes, quotes inside a string, or comments."""
+    """Repairs an object with unquoted values, curly quotes, quotes inside a string, or comments."""
     import json_repair  # slow to import, and most runs never need it
 
     if len(source) <= _MAX_REPAIR_LENGTH:

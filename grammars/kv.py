@@ -1,4 +1,4 @@
-"""One mention a line, as `label: value` or as `value: label`."""
+"""One mention per line, as `label: value` or as `value: label`."""
 
 import re
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ class KeyValue(LineFormat):
 
 
 def _is_a_label(written: str, labels: tuple[str, ...]) -> bool:
-    """Not the hour of `7:30`."""
+    """Whether the text before a colon may be a label. The `7` of `7:30` is not."""
     return bool(known_label(written, labels)) or not written[-1].isdigit()
 
 

@@ -24,7 +24,7 @@ Pair = tuple[str, str]
 
 
 def known_label(written: str, labels: tuple[str, ...]) -> str | None:
-    """Letter case, quotes, bold, and a space for `_` or `-` make no difference."""
+    """The label that was written, ignoring letter case, quotes, bold, and spaces in place of `_` or `-`."""
     spellings = _spellings(labels)
     return spellings.get(written) or spellings.get(written.strip().lower()) or spellings.get(_loose(written))
 

@@ -1,4 +1,4 @@
-"""What the formats with one mention a line share."""
+"""The base class of formats with one mention per line."""
 
 import re
 from abc import abstractmethod
@@ -41,14 +41,14 @@ class LineFormat(Format):
         pair = self.pair(first_line, labels)
         return not ended or bool(pair and (known_label(pair[0], labels) or len(pair[0].split()) == 1))
 
-    def meant(self, mention: Mention, sentence: Placer, labels: tuple[str, ...]) -> list[Mention]:
-        lines = self.broken(mention.value.join(self.sides(mention.label)), labels)
-        meant = super().meant
+    def repair(self, mention: Mention, sentence: Placer, labels: tuple[str, ...]) -> list[Mention]:
+        lines = self.split_run_on(mention.value.join(self.sides(mention.label)), labels)
+        repair = super().repair
         mentions = self._mentions(lines, labels, truncated=False) if "\n" in lines else []
-        return [each for one in mentions or [mention] for each in meant(one, sentence, labels)]
+        return [each for one in mentions or [mention] for each in repair(one, sentence, labels)]
 
-    def broken(self, line: str, labels: tuple[str, ...]) -> str:
-        """Mentions that share a line, a line each."""
+    def split_run_on(self, line: str, labels: tuple[str, ...]) -> str:
+        """Puts each of the mentions that share a line on a line of its own."""
         return _run_on(self, labels).sub("\\1\n", line)
 
     def is_well_formed(self, answer: str, labels: tuple[str, ...]) -> bool:
@@ -57,7 +57,7 @@ class LineFormat(Format):
 
 
 def whole_lines(answer: str, truncated: bool) -> list[str]:
-    """Only a line break shows that the last line of a cut reply is whole."""
+    """Only a line break shows that the last line of a truncated reply is complete."""
     lines = answer.split("\n")
     return lines[:-1] if truncated else lines
 

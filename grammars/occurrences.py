@@ -110,9 +110,10 @@ def _follows_a_prefix(text: str, at: int) -> bool:
 def _bindings(
     text: str, mentions: Sequence[Mention], options: Mapping[str, list[Offsets]]
 ) -> dict[str, dict[Offsets, int]]:
-    """By value, how much of a fragment each option is. Those that the reply cannot do without count as free.
+    """By value, how tightly each occurrence is bound to the text around it.
 
-    A fragment also counts as free beside such a one: `ml` is only in `250ml`, so that is the `250` meant.
+    A fragment counts as free if the value has no better occurrence, and so does a fragment next to it.
+    For example, if `ml` occurs only in `250ml`, then the `250` in that word is free too.
     """
     labels = defaultdict(list)
     for label, value in mentions:
@@ -142,7 +143,7 @@ def _bindings(
 def _needed_binding(bindings: Iterable[int], labels: Sequence[str]) -> int:
     """The tightest binding that a value needs, to have an occurrence for each time that it is listed.
 
-    A model may repeat itself, so only another label sends a value into a number or a name.
+    A model may repeat itself, so a repeat is placed inside a number or a name only if it has another label.
     """
     ordered = sorted(bindings) or [_FREE]
     return max(min(ordered[: len(labels)][-1], _IN_A_WORD), ordered[: len(set(labels))][-1])

@@ -44,7 +44,7 @@ class Placer:
         return found
 
     def free_standing(self, value: str) -> list[Offsets]:
-        """Its occurrences in its own letter case, except those inside a number or a name such as `C#`."""
+        """The value's case-sensitive occurrences, except those inside a number or a name such as `C#`."""
         return [
             place
             for place in self.occurrences(value)
@@ -52,7 +52,7 @@ class Placer:
         ]
 
     def places(self, value: str) -> list[Offsets]:
-        """Its occurrences, also inside a word. Failing that, those with other quotes, dashes or widths."""
+        """The value's occurrences, also inside words. If there are none, ignores typographic variants."""
         if (found := self._places.get(value)) is None:
             found = self._own_places(value)
             if not found and not (self.text.isascii() and value.isascii()):
@@ -63,7 +63,7 @@ class Placer:
     def place(self, mentions: Sequence[Mention]) -> list[Placed]:
         """Each mention with its offsets, or None if its value is not in the text.
 
-        One that is repeated more often than its value occurs is kept only that often.
+        A repeated mention is kept only as many times as its value occurs in the text.
         """
         chosen = choose(self.text, mentions, [self.places(value) for _, value in mentions])
         placed = (
@@ -125,7 +125,7 @@ class Placer:
 
     @cached_property
     def _stems(self) -> dict[str, list[tuple[int, int, str]]]:
-        """Each one's word, its start, and the letter that it lost: Arabic's article does, behind ل."""
+        """By stem: its word's index, its offset, and any letter that it lost, as Arabic's ال does after ل."""
         stems: dict[str, list[tuple[int, int, str]]] = {}
         for at, (start, end) in enumerate(() if self.text.isascii() else self.offsets):
             for cut in stem_starts(word := self.text[start:end]):
@@ -139,7 +139,7 @@ class Placer:
 
 
 def runs(wanted: list[str], words: list[str]) -> Iterator[int]:
-    """Each index of `words` from which the wanted words follow."""
+    """Each index at which `wanted` occurs in `words`."""
     at = -1
     for _ in range(words.count(wanted[0]) if wanted else 0):
         at = words.index(wanted[0], at + 1)
@@ -148,7 +148,7 @@ def runs(wanted: list[str], words: list[str]) -> Iterator[int]:
 
 
 def is_grounded(mentions: Sequence[Mention], text: str) -> bool:
-    """Whether the values are whole words of the text, to the letter, one after another."""
+    """Whether the values are whole words of the text, spelt exactly, and in reading order."""
     placer, reached = Placer(text), 0
     edges = {edge for word in token_offsets(text, VISIBLE) for edge in word}
     for _, value in mentions:

@@ -1,4 +1,4 @@
-"""A sentence for each mention, a line each: `Oslo is a city.`"""
+"""A sentence for each mention, one per line: `Oslo is a city.`"""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from .labels import known_label
 from .lines import LineFormat, whole_lines
 
-_MAX_LABEL_WORDS = 6  # words
+_MAX_LABEL_WORDS = 6
 
 
 class Prose(LineFormat):
@@ -31,7 +31,7 @@ class Prose(LineFormat):
     def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
         for line in whole_lines(answer, truncated):
             is_strict = self.is_well_formed(line, labels)
-            for sentence in [line] if is_strict else self.broken(line, labels).split("\n"):
+            for sentence in [line] if is_strict else self.split_run_on(line, labels).split("\n"):
                 phrase, value = self.pair(sentence, labels) or ("", "")
                 # Any remark may hold an "is", so a loose sentence counts only if it names a label.
                 if label := phrase if is_strict else _label_opening(phrase, labels):
@@ -39,7 +39,7 @@ class Prose(LineFormat):
 
 
 def _label_opening(phrase: str, labels: tuple[str, ...]) -> str | None:
-    """Of "city in Norway", and of "cities", it is `city`."""
+    """The label that the phrase starts with: `city` for "city in Norway", and for "cities"."""
     words = phrase.split()[:_MAX_LABEL_WORDS]
     for count in range(len(words), 0, -1):
         written = " ".join(words[:count]).rstrip(".")

@@ -92,11 +92,11 @@ def _is_text(marker: re.Match[str], labels: Sequence[str], text: str) -> bool:
 def final_answer(
     reply: str, labels: Sequence[str], text: str, truncated: bool, is_answer: Callable[[str], bool]
 ) -> str:
-    """The last attempt that holds an answer, and of that the last such code block, if it has any."""
+    """The last attempt that has an answer. If it has code blocks, only the last block with an answer."""
     marks = _marks(_NEW_ATTEMPTS, reply, labels, text)
     starts, ends = [0, *(mark.end() for mark in marks)], [*(mark.start() for mark in marks), len(reply)]
     attempts = [reply[start:end] for start, end in zip(starts, ends, strict=True)]
-    # What was being written at the cut replaces the drafts, however little of it there is.
+    # In a truncated reply, the last attempt replaces the drafts, however little of it was written.
     if truncated or not marks:
         attempt = attempts[-1]
     else:
@@ -108,7 +108,7 @@ def final_answer(
 
 
 def is_cut_reasoning(reply: str, labels: Sequence[str], text: str, begins: Callable[[str], bool]) -> bool:
-    """Of a cut reply with no tag around its reasoning: it thinks aloud, or does not begin as an answer."""
+    """Whether a truncated reply is untagged reasoning: it thinks aloud, or does not start like an answer."""
     if headings := _marks(_HEADINGS, reply, labels, text):
         reply = reply[headings[-1].end() :]
     if _marks(_DELIBERATION, reply, labels, text):
@@ -118,7 +118,7 @@ def is_cut_reasoning(reply: str, labels: Sequence[str], text: str, begins: Calla
 
 
 def _marks(pattern: re.Pattern[str], reply: str, labels: Sequence[str], text: str) -> list[re.Match[str]]:
-    """Without those that are a label, or that may be copied from the sentence."""
+    """The pattern's matches, except those that are a label or may have been copied from the sentence."""
     known = {label.lower() for label in labels}
     return [
         mark
@@ -137,7 +137,7 @@ def _is_in_a_fence(reply: str) -> bool:
 
 
 def unwrapped(reply: str, labels: tuple[str, ...], sides: Sides) -> str:
-    """Without a think block or a code fence, the only wrappings that leave a reply valid."""
+    """The reply without a think block or a code fence, the only wrappings that leave a reply valid."""
     if "think>" in reply and "think" not in labels and not _opens_with_a_value(reply, labels, sides):
         reply = _THINKING.sub("", reply, count=1)
     if "```" in reply and (fenced := FENCED.search(reply)):

@@ -40,7 +40,7 @@ _loaded: dict[Path, tuple[bytes, list[str]]] = {}
 
 
 def reply_format(name: str) -> Format | None:
-    """The format that a stored reply was asked in, which may be another's `schema_variant`."""
+    """The format of this name, which may be the `schema_variant` of a format in FORMATS."""
     variants = (format.schema_variant for format in FORMATS.values())
     return FORMATS.get(name) or next((each for each in variants if each and each.name == name), None)
 
@@ -50,7 +50,7 @@ class FormatError(ValueError):
 
 
 def load_formats(path: str | Path) -> list[str]:
-    """Runs a Python file, adds each `Format` that it defines and names to `FORMATS`, and gives the names."""
+    """Runs a Python file, adds its named `Format` subclasses to `FORMATS`, and returns their names."""
     file = Path(path).expanduser().resolve()
     try:
         source = file.read_bytes()
@@ -68,7 +68,7 @@ def load_formats(path: str | Path) -> list[str]:
     if not names:
         problems.append("it defines no subclass of Format with a `name`")
     if len(set(names)) < len(names):
-        problems.append("two of its formats have one name")
+        problems.append("two of its formats have the same name")
     if problems:
         raise FormatError(f"{path}: {problems[0]}.")
     for format in formats:
@@ -108,7 +108,7 @@ def _marks_wrap_words(format: CopyFormat) -> bool:
 
 
 def _problem(format: Format, file: Path) -> str | None:
-    """A format that cannot read its own replies would score 0, and look like a finding."""
+    """Why a user's format cannot be used. One that cannot parse its own replies would silently score 0."""
     if not _NAME.fullmatch(format.name):
         return f"the name {format.name!r} may hold only letters, digits, `_`, `-` and `.`"
     if (namesake := reply_format(format.name)) and namesake.file != file:
@@ -118,7 +118,7 @@ def _problem(format: Format, file: Path) -> str | None:
     if isinstance(format, CopyFormat) and "grounded" in format.decodings and not _marks_wrap_words(format):
         return f"{format.name}.mark must write the word once and unchanged. Change words in `escape`"
     if format.with_intent and not re.fullmatch(r".*INTENT.+MENTIONS.*", format.with_intent, re.DOTALL):
-        return f"{format.name}.with_intent must hold INTENT, then something to end it, and then MENTIONS"
+        return f"{format.name}.with_intent must contain INTENT, then a separator, and then MENTIONS"
     for spans in (_SPANS, []):
         reply = format.write(_TEXT, spans)
         placed = format.read(reply, Placer(_TEXT), ["city"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .copying import CopyFormat
 from .format import Format
-from .intents import parts
+from .intents import intent_layout
 from .rules import Rules
 from .terms import (
     Term,
@@ -55,7 +55,7 @@ def syntax_term(format: Format, labels: Sequence[str], intents: Sequence[str] = 
     reply = either(*filter(None, [format.empty, format.value_like_empty]), mentions)
     if not intents:
         return reply
-    before, between, after = parts(format)
+    before, between, after = intent_layout(format)
     return joined(before, either(*map(format.escape, intents)), between, reply, after)
 
 

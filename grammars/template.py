@@ -1,4 +1,4 @@
-"""One label's values, joined by ` | `. A sentence takes a request for each label."""
+"""One label's values, joined by ` | `. Each sentence needs one request per label."""
 
 import re
 import unicodedata
@@ -7,10 +7,6 @@ from collections.abc import Iterator, Sequence
 from .format import Format
 from .placing import Placer
 from .words import Mention, single_spaced, word_offsets
-
-# Recovering a value that a model could not spell, from the sentence.
-#
-# T5 has no token for `í`, `<` or `{`, and its tokenizer rewrites `½` and `ﬁ`.
 
 _UNKNOWN = re.compile("(?:\ufffd|<unk>)+")
 _UNWRITABLE_ASCII = "<{}\\^`~"
@@ -34,7 +30,10 @@ _ABBREVIATIONS = {
 
 
 def aligned(value: str, text: str) -> str:
-    """The first and longest span that the value spells as well as T5 can. Otherwise the value itself."""
+    """Recovers from the text a value that T5 could not spell. Returns the value itself if no span fits.
+
+    T5 has no token for `í`, `<` or `{`, and its tokenizer rewrites `½` and `ﬁ`.
+    """
     if text.isascii() and not _UNKNOWN.search(value):
         return value
     parts = _UNKNOWN.split(_normalised(value))
@@ -87,9 +86,9 @@ class Template(Format):
         reply = super().render(mentions)
         return self.value_like_empty if mentions and reply == self.empty else reply
 
-    def meant(self, mention: Mention, sentence: Placer, labels: tuple[str, ...]) -> list[Mention]:
+    def repair(self, mention: Mention, sentence: Placer, labels: tuple[str, ...]) -> list[Mention]:
         spelt = aligned(mention.value, sentence.text)
-        return super().meant(mention._replace(value=spelt), sentence, labels)
+        return super().repair(mention._replace(value=spelt), sentence, labels)
 
     def find(self, answer: str, labels: tuple[str, ...], truncated: bool) -> Iterator[tuple[str, str]]:
         (label,) = labels

@@ -134,7 +134,7 @@ def to_recursive_gbnf(term: Term) -> str:
 
 
 def _shared_loops(term: Term, min_uses: int) -> set[int]:
-    """The ids of the parts that hold a loop and stand in several places, such as one for each label."""
+    """The ids of the parts that contain a loop and are used in several places, such as once per label."""
     uses: Counter[int] = Counter()
     loops: set[int] = set()
 

@@ -1,4 +1,4 @@
-"""What a model means by a value that is not in the sentence as it wrote it."""
+"""Repairs a value that is not in the sentence as the model wrote it, such as `**Oslo**` or `A and B`."""
 
 import re
 

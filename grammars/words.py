@@ -19,7 +19,7 @@ _PREFIXES = [
 ]
 _MIN_STEM_LENGTH = 2
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-# Currency signs, % and emoji say something by themselves.
+# Currency signs, % and emoji do not count as punctuation, since each can be a value.
 _PUNCTUATION = regex.compile(r"[[\p{P}\p{Sm}\p{Sk}\p{Cc}\p{Cf}\s]--[%‰％٪]]+", regex.VERSION1)
 
 
@@ -41,7 +41,7 @@ def word_offsets(text: str) -> list[tuple[int, int]]:
 
 
 def folded(text: str) -> str:
-    """The text with letter case, runs of white space and the encoding of accents evened out."""
+    """The text case-folded, with single spaces, and in Unicode's form NFC."""
     return unicodedata.normalize("NFC", single_spaced(text).casefold())
 
 

@@ -1,4 +1,4 @@
-"""Chooses the engine, and finds what would stop it before anything is installed or loaded."""
+"""Chooses the engine, and checks that it can run, before anything is installed or loaded."""
 
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -24,7 +24,9 @@ def check(model: str, settings: ServerSettings) -> Literal["sglang", "local"]:
     """The engine that will serve the model."""
     config = read_config(model, settings.revision)
     if classifier_tags(config):
-        raise ServeError(f"{model} is a token classifier, which needs no server: --systems encoder:{model}")
+        raise ServeError(
+            f"{model} is a token classifier, which needs no server. Use --systems encoder:{model}"
+        )
     engine = choose_engine(model, settings)
     if adapter_base(model):
         _check_local_extra("An adapter", "peft")
@@ -46,7 +48,7 @@ def check_tunable(model: str) -> None:
         return
     _check_local_extra("LoRA", "peft", "accelerate")
     if config.get("quantization_config"):
-        raise ServeError(f"{model} is quantized. Tune the model that it was made from.")
+        raise ServeError(f"{model} is quantized. Fine-tune the original, unquantized model.")
     if not read_chat_template(model, None):
         raise ServeError(f"{model} has no chat template. Choose its chat or instruction-tuned version.")
 
@@ -96,38 +98,40 @@ def _check_sglang(model: str, settings: ServerSettings) -> None:
     gpus = find_gpus()
     if gpus is None:
         raise ServeError("SGLang needs an NVIDIA driver, and this machine has none. Use the local engine.")
-    # All at once, since each remedy may mean a wait for whoever runs the machine.
+    # Report all problems at once, since the user may have to wait for an administrator to fix each one.
     problems = [*_gpu_problems(gpus, cuda, settings, 1 if shared else settings.dp_size)]
     if sglang_env.is_to_be_installed(settings):
         problems += install_problems(sglang_env.environment(settings))
     problems += compiler_problems(cuda)
     if problems:
         listed = "".join(f"- {problem}\n" for problem in problems)
-        raise ServeError(f"SGLang cannot run here yet.\n{listed}The local engine needs none of this.")
+        raise ServeError(
+            f"SGLang cannot run here yet.\n{listed}Or use --engine local, which needs none of this."
+        )
     _check_memory(model, settings, gpus.devices[0])
 
 
 def _gpu_problems(gpus: Gpus, cuda: int, settings: ServerSettings, copies: int) -> Iterator[str]:
     if gpus.cuda_major < cuda:
         yield (
-            f"It needs CUDA {cuda}, and the NVIDIA driver stops at CUDA {gpus.cuda_major}. Update the"
-            " driver, or point SLOTBENCH_SGLANG_ENV to an SGLang built for it."
+            f"SGLang needs CUDA {cuda}, but the NVIDIA driver supports only CUDA {gpus.cuda_major}. Update"
+            f" the driver, or point SLOTBENCH_SGLANG_ENV to an SGLang built for CUDA {gpus.cuda_major}."
         )
     if gpus.count < (needed := settings.tp_size * copies * (settings.replicas or 1)):
         in_replicas = f" in {settings.replicas} replicas" if settings.replicas else ""
         yield (
             f"Too few GPUs: tp_size {settings.tp_size} and dp_size {settings.dp_size}{in_replicas}"
-            f" take {needed}, and the driver shows {gpus.count}. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+            f" need {needed}, but the driver shows {gpus.count}. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
         )
     if old := next((gpu for gpu in gpus.devices[:needed] if gpu.capability < _OLDEST_GPU), None):
         yield (
-            f"It needs compute capability {_OLDEST_GPU[0]}.{_OLDEST_GPU[1]}, and the {old.name} has"
+            f"SGLang needs compute capability {_OLDEST_GPU[0]}.{_OLDEST_GPU[1]}, but the {old.name} has"
             f" {old.capability[0]}.{old.capability[1]}. Choose a newer GPU with CUDA_VISIBLE_DEVICES."
         )
 
 
 def _check_memory(model: str, settings: ServerSettings, gpu: Gpu) -> None:
-    """Refuses only what cannot fit. Flags may quantize, offload or spread the weights, so they pass."""
+    """Refuses weights that cannot fit. Skipped if there are engine flags, which may quantize or offload."""
     if settings.flags or not (size := weight_bytes(model, settings.revision)):
         return
     config = read_config(model, settings.revision)
@@ -135,7 +139,7 @@ def _check_memory(model: str, settings: ServerSettings, gpu: Gpu) -> None:
         size //= 2  # SGLang loads them in half precision
     if size > gpu.memory * settings.tp_size:
         raise ServeError(
-            f"The weights of {model} take {size / 2**30:.0f} GiB, and tp_size {settings.tp_size} of the"
-            f" {gpu.name} holds {gpu.memory * settings.tp_size / 2**30:.0f} GiB. Raise tp_size, or choose a"
-            " smaller or quantized model."
+            f"The weights of {model} take {size / 2**30:.0f} GiB, but {settings.tp_size} x {gpu.name}"
+            f" holds {gpu.memory * settings.tp_size / 2**30:.0f} GiB. Raise tp_size to spread them over more"
+            " GPUs, or choose a smaller or quantized model."
         )

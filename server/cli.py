@@ -36,29 +36,37 @@ _COUNT = click.IntRange(min=1)
     "--engine",
     type=click.Choice(get_args(Engine)),
     default=DEFAULTS.engine,
-    help="auto is SGLang where there is an NVIDIA GPU, and the local engine elsewhere.",
+    help="auto chooses SGLang if there is an NVIDIA GPU, and the local engine otherwise.",
 )
-@click.option("--host", default=DEFAULTS.host, help="The address to listen on. Any but loopback needs a key.")
+@click.option(
+    "--host", default=DEFAULTS.host, help="The address to listen on. A non-loopback address needs an API key."
+)
 @click.option("--port", type=click.IntRange(0, 65535), default=30000, help="0 takes a free port.")
-@click.option("--api-key", envvar=KEY_VARIABLE, help=f"The key that requests need. Prefer {KEY_VARIABLE}.")
-@click.option("--allow-open", is_flag=True, help="Listen on any --host without a key.")
-@click.option("--context-length", type=_COUNT, help="The most tokens in a prompt and its reply.")
-@click.option("--dtype", help="The type to compute in, such as bfloat16, float32 or int8.")
+@click.option(
+    "--api-key",
+    envvar=KEY_VARIABLE,
+    help=f"The key that requests must send. It is safer to set {KEY_VARIABLE}, which `ps` does not show.",
+)
+@click.option("--allow-open", is_flag=True, help="Allow a non-loopback --host without an API key.")
+@click.option("--context-length", type=_COUNT, help="The maximum tokens in a prompt plus its reply.")
+@click.option("--dtype", help="The model's numeric type, such as bfloat16, float32 or int8.")
 @click.option("--revision", help="A branch, tag or commit of a hub model.")
-@click.option("--tp-size", type=_COUNT, default=1, help="SGLang: GPUs that share one copy of the model.")
-@click.option("--dp-size", type=_COUNT, default=1, help="SGLang: copies of the model.")
+@click.option("--tp-size", type=_COUNT, default=1, help="SGLang: split the model over this many GPUs.")
+@click.option("--dp-size", type=_COUNT, default=1, help="SGLang: run this many copies of the model.")
 @click.option("--replicas", type=_COUNT, help="Start this many engines behind sglang-router.")
 @click.option("--join", metavar="URL", help="Add the engines to the router of another serve.sh --replicas.")
 @click.option(
     "--grammar-backend",
     type=click.Choice(get_args(GrammarBackend)),
-    help="Use this one alone. By default SGLang gives each grammar to xgrammar or llguidance, whichever is "
-    "faster for it. The local engine has llguidance only.",
+    help="Use only this backend. By default SGLang gives each grammar to xgrammar or llguidance, whichever "
+    "is faster for it. The local engine has llguidance only.",
 )
 @click.option(
-    "--sglang-env", metavar="FOLDER", help="An environment with SGLang. Or set SLOTBENCH_SGLANG_ENV."
+    "--sglang-env",
+    metavar="FOLDER",
+    help="A Python environment that has SGLang. Or set SLOTBENCH_SGLANG_ENV.",
 )
-@click.option("--dry-run", is_flag=True, help="Print the engine's command; install and start nothing.")
+@click.option("--dry-run", is_flag=True, help="Print the engine's command, without running it.")
 def main(model: str, port: int, api_key: str | None, join: str | None, dry_run: bool, **options: Any) -> None:
     """Serve MODEL, a hub name or a folder, behind an OpenAI-compatible URL.
 
@@ -109,7 +117,7 @@ def _needs_if_known(model: str, settings: ServerSettings) -> ModelRequirements:
 def _work_until_stopped(model: str, settings: ServerSettings, api_key: str | None, join: str) -> None:
     with run_server(model, settings, Launcher(api_key, echo=True), join) as wait:
         click.echo(join)
-        click.echo(f"Serving {model} through that router. Ctrl-C stops it.", err=True)
+        click.echo(f"Serving {model} through the router at {join}. Ctrl-C stops it.", err=True)
         raise ServeError(wait(), exit_code=1)
 
 

@@ -62,7 +62,7 @@ def sglang_command(
         "--grammar-backend": settings.grammar_backend or "xgrammar",
         # Prompts share long prefixes, and the longest match should run first.
         "--schedule-policy": "lpm",
-        # Otherwise a model's generation config changes replies that a recipe is meant to decide.
+        # Otherwise the model's generation config would change the recipe's sampling.
         "--sampling-defaults": "openai",
         # No access log line for each request.
         "--log-level-http": "warning",
@@ -112,7 +112,7 @@ class Launcher:
     def __post_init__(self) -> None:
         # Any other key could not go in a header, or would be logged escaped and so slip past redaction.
         if self.api_key and not re.fullmatch(r"""(?:(?!["'\\])[!-~])+""", self.api_key):
-            raise ServeError("An API key is printable ASCII without spaces, quotes or backslashes.")
+            raise ServeError("An API key must be printable ASCII without spaces, quotes or backslashes.")
 
     def start(self, command: list[str], variables: Mapping[str, str]) -> AbstractContextManager[Supervised]:
         inherited = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}

@@ -45,7 +45,7 @@ def describe(model: str, settings: ServerSettings, api_key: str | None) -> Runni
 def run_server(
     model: str, settings: ServerSettings, launcher: Launcher, join: str | None = None
 ) -> Iterator[Callable[[], str]]:
-    """Yields, once the server answers, a function that waits for its end and says how it came."""
+    """Once the server answers, yields a function that waits for it to stop and returns the reason."""
     assert settings.port
     engine = check(model, settings)
     if launcher.echo:

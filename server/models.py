@@ -1,4 +1,4 @@
-"""Whether a model can be had, what it is like, and which weights its name stands for."""
+"""A model's files, on the hub or in a folder: its config, its chat template and its weights' version."""
 
 import hashlib
 import json
@@ -10,8 +10,8 @@ from .settings import ServeError
 from .training.settings import read_record
 
 TUNED_PREFIX = "tuned-"
-"""Starts the weight version of an adapter that must be asked as it was trained."""
-# Weights, configuration, tokenizer, chat template and model code. Notes and logs decide no reply.
+"""The prefix of the weight version of an adapter that `client finetune` wrote."""
+# Weights, configuration, tokenizer, chat template and model code. Other files do not affect replies.
 _MODEL_FILES = {".safetensors", ".bin", ".pt", ".pth", ".gguf", ".json", ".jinja", ".model", ".txt", ".py"}
 _ADAPTER_CONFIG = "adapter_config.json"
 _READ_WHOLE_BYTES = 32 * 2**20
@@ -20,7 +20,7 @@ _WINDOWS_A_FILE = 512
 
 
 def read_config(model: str, revision: str | None) -> dict[str, Any]:
-    """The model's config.json, once it is plain that the weights are at hand or can be fetched."""
+    """The model's config.json. Raises ServeError unless its weights are on disk or can be downloaded."""
     if base := adapter_base(model):
         return _base_config(model, *base)
     path = _folder_config(Path(model)) if Path(model).is_dir() else _hub_config(model, revision)
@@ -34,12 +34,14 @@ def adapter_base(model: str) -> tuple[str, str | None] | None:
     config = _read_json(path)
     base = config.get("base_model_name_or_path")
     if not (base and isinstance(base, str)) or Path(base, _ADAPTER_CONFIG).is_file():
-        raise ServeError(f"{path} must name a whole model as base_model_name_or_path.")
+        raise ServeError(
+            f"{path} must name a base model, and not another adapter, as base_model_name_or_path."
+        )
     return base, config.get("revision")
 
 
 def is_tuned_adapter(model: str) -> bool:
-    """Whether `client finetune` wrote this adapter, so that its record says how to ask it."""
+    """Whether `client finetune` wrote this adapter, so that its record says how to prompt it."""
     return bool(adapter_base(model) and read_record(model))
 
 
@@ -53,7 +55,8 @@ def _base_config(adapter: str, base: str, revision: str | None) -> dict[str, Any
     trained_on = (read_record(adapter) or {}).get("adapter_of")
     if trained_on and trained_on["weights"] != weight_version(base, revision):
         raise ServeError(
-            f"{base} does not hold the weights that {adapter} was trained on. Bring them back, or tune again."
+            f"{base} does not hold the weights that {adapter} was trained on. "
+            "Restore those weights, or fine-tune again."
         )
     return config
 
@@ -72,7 +75,7 @@ def read_chat_template(model: str, revision: str | None) -> str:
 
 
 def weight_bytes(model: str, revision: str | None) -> int | None:
-    """As stored. None for a model in one file: the large ones are in several, which have an index."""
+    """The weights' size on disk, from the index of a sharded model. None for a model in a single file."""
     model, revision = adapter_base(model) or (model, revision)
     path = optional_file(model, "model.safetensors.index.json", revision)
     return _read_json(path).get("metadata", {}).get("total_size") if path else None
@@ -165,7 +168,7 @@ def weight_version(model: str, revision: str | None = None) -> str:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The files of a model folder that decide its replies."""
+    """The files of a model folder that affect its replies."""
     return [path for path in sorted(folder.glob("[!.]*")) if path.suffix in _MODEL_FILES and path.is_file()]
 
 

@@ -37,7 +37,7 @@ class Supervised:
     def stop(self) -> None:
         self._supervisor.terminate()
         self._supervisor.wait()
-        # Finds anything only if the supervisor itself was killed.
+        # This finds processes only if the supervisor itself was killed.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._supervisor.pid, signal.SIGKILL)
         # A process that escaped may hold the pipe for ever.
@@ -103,7 +103,7 @@ def is_installed(folder: Path) -> bool:
 
 
 def install_once(folder: Path, requirement: str, name: str, size: str) -> None:
-    """An interrupted install starts again."""
+    """Installs the requirement into a new virtual environment, unless an earlier install there finished."""
     from filelock import FileLock
 
     with FileLock(f"{folder}.lock"):

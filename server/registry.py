@@ -1,4 +1,4 @@
-"""Where a server listens, and a small file for each that serve.sh runs, so that clients can find it."""
+"""Ports and URLs of servers, and the files in which serve.sh lists its servers for clients to find."""
 
 import errno
 import json
@@ -37,10 +37,10 @@ class RunningServer:
     needs_key: bool = False
     ready: bool = False
     pid: int = field(default_factory=os.getpid)
-    """The process that owns the server, and that it ends with."""
+    """The process that owns the server. The server stops when this process ends."""
 
     def holds(self, model: str, revision: str | None = None) -> bool:
-        """Whether this is that model. A folder is known by its content, whatever path leads to it."""
+        """Whether it serves this model. A model folder is identified by its content, not by its path."""
         if model == self.model and revision is None and not Path(model).is_dir():
             return True
         return self.source == source_of(model, revision)
@@ -63,7 +63,7 @@ def source_of(model: str, revision: str | None) -> str:
 
 
 def running_servers() -> list[RunningServer]:
-    """This user's on this machine, by URL. Those still starting are included: see `RunningServer.wait`."""
+    """This user's servers on this machine, including any that are starting: see `RunningServer.wait`."""
     return sorted(filter(None, map(_read, _folder().glob("*.json"))), key=lambda server: server.url)
 
 
@@ -119,7 +119,7 @@ def free_port(host: str, port: int | None) -> int:
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
                 raise ServeError(f"Cannot listen on {host}: {error.strerror}") from None
-    raise ServeError(f"Port {candidate} is in use. Stop what holds it, or choose another port.")
+    raise ServeError(f"Port {candidate} is in use. Stop the program that uses it, or choose another port.")
 
 
 def api_url(host: str, port: int) -> str:

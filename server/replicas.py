@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.2
 def run_replicas(
     engine: str, model: str, settings: ServerSettings, launcher: Launcher, join: str | None
 ) -> Iterator[Callable[[], str]]:
-    """Yields a function that waits for the end, and says how it came. One engine's end is not the end."""
+    """Yields a function that waits until the router or every engine has stopped, and returns the reason."""
     assert settings.port
     with ExitStack() as stack:
         front, process = Router(join or api_url(settings.host, settings.port), launcher.api_key), None
@@ -79,7 +79,7 @@ def _watch(front: Router, process: Supervised | None, workers: dict[str, Supervi
                 front.remove(url)
                 del workers[url]
                 print(
-                    f"The replica at {url} {describe_exit(status)}. {len(workers)} left here.",
+                    f"The replica at {url} {describe_exit(status)}. This machine has {len(workers)} left.",
                     file=sys.stderr,
                 )
     return "Every replica has ended."

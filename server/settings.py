@@ -16,7 +16,7 @@ KEY_VARIABLE = "SLOTBENCH_API_KEY"
 REQUESTS_PER_REPLICA = 256
 """How many requests in flight keep one copy of a model busy."""
 TEMPLATE_DATE = datetime(2024, 7, 26)
-"""What a chat template is told that today is, so that runs repeat. Llama 3.1's has this date written in."""
+"""The date for chat templates, fixed so that runs are reproducible. It is Llama 3.1's default."""
 
 
 class ServeError(Exception):
@@ -37,16 +37,16 @@ class ServerSettings:
     tp_size: int = 1
     dp_size: int = 1
     replicas: int | None = None
-    """Engines behind sglang-router, which sends prompts with a common prefix to the same one."""
+    """How many engines to run behind sglang-router, which routes prompts by their prefix."""
     grammar_backend: GrammarBackend | None = None
     context_length: int | None = None
     dtype: str | None = None
     revision: str | None = None
     sglang_env: str | Path | None = None
     flags: tuple[str, ...] = ()
-    """Passed to the engine last, so they win over our defaults."""
+    """Further flags for the engine. They override slotbench's defaults."""
     allow_open: bool = False
-    """Whether it may listen on another address than loopback without an API key."""
+    """Whether the server may listen on a non-loopback address without an API key."""
 
     def __post_init__(self) -> None:
         self._check_values()
@@ -106,7 +106,7 @@ def home() -> Path:
 
 
 def private_folder(name: str) -> Path:
-    """A folder in `home` for what is made from users' text. Only its owner can enter it."""
+    """A folder in `home` that only its owner can read, for files that are derived from users' text."""
     folder = home() / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with suppress(OSError):  # another user's folder, or a file system without modes

@@ -38,7 +38,7 @@ def system_class(system: str) -> type[System]:
 
 
 def for_system(system: str | Function, recipe: Recipe) -> Recipe:
-    """The recipe of another system on the same labelled sentences."""
+    """A recipe for `system` that learns from the same labelled sentences as `recipe`."""
     recipe = replace(recipe, system=cast(str, system), name=None, supplied=None)
     return system_class(recipe.system).own_settings(recipe)
 

@@ -37,7 +37,7 @@ class BioModel(ABC):
     prediction_threshold = 0.3
     """With calibrated probabilities, the best threshold is a little under half of the F1 that it gives."""
     boundaries: Boundaries = WHOLE_WORDS
-    """How its training cut texts into words. A model stores what `boundaries_of` gave it."""
+    """How texts were split into tokens in training: the result of `boundaries_of`."""
 
     def __init__(self, labels: Sequence[str], transitions: Scores | None = None) -> None:
         self.labels = list(labels)
@@ -111,8 +111,8 @@ def labels_of(sentences: Sequence[Sentence]) -> list[str]:
 def boundaries_of(sentences: Sequence[Sentence]) -> Boundaries:
     """The boundaries for `token_offsets` with which a tagger learns from these sentences.
 
-    Words are cut wherever training spans cut that kind of word. Training that has no word such as `10mg`
-    at all has only shown `10 mg`, so that cut is made too.
+    A kind of cut, such as between a digit and a letter, is made if any training span starts or ends at one.
+    If the data has no word like `10mg`, that cut is made too, so that `10mg` is tagged like `10 mg`.
     """
     possible, made = cut_counts((each.text, span_edges(each)) for each in sentences)
     return VISIBLE.union(made, {"digit-letter"} - possible.keys())
@@ -135,7 +135,7 @@ def tags_of(sentence: Sentence, offsets: Offsets, labels: Sequence[str]) -> list
 
 
 def spans_of(tags: Sequence[int], labels: Sequence[str]) -> list[CandidateSpan]:
-    """The path that the tags stand for, with each word that is outside."""
+    """The spans that the tags encode, with an unlabelled span for each word that is outside."""
     starts = [at for at, tag in enumerate(tags) if tag == 0 or tag % 2]
     return [
         CandidateSpan(start, end, labels[tags[start] // 2] if tags[start] else None)

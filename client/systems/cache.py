@@ -1,4 +1,4 @@
-"""The cache of small trained models on disk. Each file is named for all that its model learned from."""
+"""The cache of small trained models on disk. A file's name is a digest of its model's training data."""
 
 import json
 from pathlib import Path

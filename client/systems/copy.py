@@ -24,10 +24,10 @@ class Copy(System):
             examples = pool.examples(text, self.recipe)
             nested = pool.nesting_for(text) > 0
             found = copy_from_examples(text, examples, nested=nested, inside_words=inside_words)
-            yield Plan(found, intents=commonest_intent(examples) if self.recipe.intents else ())
+            yield Plan(found, intents=vote_on_intent(examples) if self.recipe.intents else ())
 
 
-def commonest_intent(examples: Sequence[Sentence]) -> list[Intent]:
+def vote_on_intent(examples: Sequence[Sentence]) -> list[Intent]:
     """The nth nearest example has a vote of 1/n."""
     votes: dict[str, float] = {}
     for rank, name in enumerate(filter(None, (each.intent for each in examples)), 1):

@@ -19,7 +19,7 @@ from ...grammars.boundaries import WHOLE_WORDS, Boundaries, folded_tokens, token
 from ...grammars.guided import CandidateSpan
 from ..core import Intent, Sentence
 from ..digest import short_id
-from .copy import commonest_intent
+from .copy import vote_on_intent
 from .lattice import Lattice
 from .system import Plan, Segment, System
 
@@ -187,7 +187,7 @@ def _lattice(text: str, examples: Sequence[Sentence], counts: BigramModel, thres
 
 
 def _word_shapes(text: str, offsets: Sequence[tuple[int, int]]) -> list[str]:
-    """Capitals and digits, which say something of a word that was never seen."""
+    """Each word's shape, such as "digits" or "capitalised", which helps with unknown words."""
 
     def shape(word: str, first: bool) -> str:
         if any(map(str.isdigit, word)):
@@ -307,7 +307,7 @@ class CountingTagger(System):
 
     def rank_intents(self, texts: Sequence[str]) -> Sequence[Sequence[Intent]]:
         pool, recipe = self.spec.pool, self.recipe
-        return [commonest_intent(pool.examples(text, recipe)) if recipe.intents else () for text in texts]
+        return [vote_on_intent(pool.examples(text, recipe)) if recipe.intents else () for text in texts]
 
     def lattices(self, texts: Sequence[str], threshold: float) -> Iterator[Lattice]:
         """Leave-one-out: a sentence is never counted toward its own lattice."""

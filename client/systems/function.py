@@ -22,7 +22,10 @@ from ..data.spans import same_words, trimmed
 from ..errors import InputError
 from .system import Plan, Segment, System, SystemSpec
 
-_CONTRACT = "It gets a list of texts, and must return for each a Doc or a list of (start, end, label)."
+_CONTRACT = (
+    "The function gets a list of texts, and must return one result for each text: "
+    "a spaCy Doc, or a list of (start, end, label)."
+)
 
 
 class UserFunction(System):
@@ -50,7 +53,8 @@ class UserFunction(System):
     @property
     def notes(self) -> Sequence[str]:
         return [
-            f"{self.spec.argument} is your own function. Any sentence that it was trained on flatters it."
+            f"{self.spec.argument} is your own function. "
+            "If it was trained on any of the scored sentences, its score is too high."
         ]
 
     def plans(self, segments: Sequence[Segment]) -> Iterator[Plan]:

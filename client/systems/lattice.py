@@ -12,7 +12,7 @@ from ..core import Intent, Prediction
 
 @dataclass(frozen=True)
 class Lattice:
-    """Spans count the words at `offsets`. A span without a label is one outside word."""
+    """A span's start and end are indices into `offsets`. A span without a label is one word tagged O."""
 
     text: str
     offsets: Sequence[tuple[int, int]]
@@ -20,7 +20,7 @@ class Lattice:
     best: Sequence[CandidateSpan]
     """The likeliest path from the first word to the last. Each of its spans is in `probabilities`."""
     intents: Sequence[Intent] = ()
-    """From a model that ranks them in the same pass."""
+    """The ranked intents, if the model predicts them in the same pass."""
 
     @cached_property
     def candidates(self) -> list[CandidateSpan]:

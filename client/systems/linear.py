@@ -26,7 +26,7 @@ from .cache import cache_path, write_cached
 VERSION = 1
 MAX_RANKED = 10
 
-# The cost, the scale and the margin of none were tuned on dev splits.
+# _COST, _SCALE and _MARGIN_OF_NONE were tuned on dev splits.
 _COST, _PASSES, _BIAS = 2.0, 6, 0.3
 _CHARACTER_NGRAMS = (2, 3, 4, 5)
 # Confidence is a softmax of the scaled margins. One more margin stands for "none of these intents".
@@ -53,7 +53,7 @@ class Vocabulary:
     sentences: int
 
     def vector(self, groups: Sequence[Sequence[str]]) -> Vector:
-        """Each group has length 1. An unknown feature counts in that, so a strange text has low margins."""
+        """Each group is L2-normalised with its unknown features, so an unfamiliar text gets low margins."""
         rows, values = [np.array([len(self.features)])], [np.array([_BIAS], np.float32)]
         for group in groups:
             found = np.fromiter(map(self._rows.get, group, repeat(-1)), np.intp, len(group))
@@ -82,7 +82,7 @@ class LinearClassifier:
 
     @classmethod
     def train(cls, sentences: Sequence[Sentence]) -> "LinearClassifier":
-        """On those of the sentences that have an intent."""
+        """Sentences without an intent are ignored."""
         labelled = [(each.text, each.intent) for each in sentences if each.intent]
         numbers = {name: number for number, name in enumerate(sorted({name for _, name in labelled}))}
         counts = Counter(chain.from_iterable(chain(*_features(text)) for text, _ in labelled))
@@ -113,7 +113,9 @@ class LinearClassifier:
     def restore(cls, exported: Mapping[str, Any]) -> "LinearClassifier":
         try:
             if exported["version"] != VERSION:
-                raise InputError("The extractor's intents are from a newer slotbench. Upgrade to open it.")
+                raise InputError(
+                    "The extractor's intent classifier needs a newer slotbench. Upgrade to open it."
+                )
             about, weights = (
                 zlib.decompressobj().decompress(base64.b64decode(exported[name], validate=True), _MAX_BYTES)
                 for name in ("vocabulary", "weights")
@@ -121,11 +123,11 @@ class LinearClassifier:
             intents, features, counts, sentences = json.loads(about)
             vocabulary = Vocabulary(list(map(str, features)), list(map(abs, counts)), abs(sentences))
             if not intents or len(features) != len(counts):
-                raise ValueError("its parts do not fit each other")
+                raise ValueError("its tables are inconsistent")
             table = np.frombuffer(weights, "<i2").reshape(len(features) + 1, len(intents))
             return cls(list(map(str, intents)), vocabulary, table)
         except (zlib.error, KeyError, RecursionError, TypeError, ValueError) as error:
-            raise InputError(f"The extractor's classifier of intents is damaged: {error}.") from None
+            raise InputError(f"The extractor's intent classifier is damaged: {error}.") from None
 
 
 def cached_or_trained(sentences: Sequence[Sentence]) -> LinearClassifier:

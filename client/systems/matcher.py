@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..rules import Rules, compiled
 
 PATTERN_SECONDS = 1.0
-"""How long one pattern may take on a text, for each 100,000 characters or part of that."""
+"""The time limit for one pattern on one text. Each further 100,000 characters add as much again."""
 
 _LETTER = rf"[\w--{UNSPACED}]"
 _IS_LETTER = regex.compile(_LETTER, regex.VERSION1)
@@ -45,7 +45,7 @@ class Matcher:
         return {*self._of_lists(text, tokens), *self._of_patterns(text)}
 
     def spans(self, text: str, names: Collection[str]) -> list[Prediction]:
-        """The matches of these rules that stand free. Of those that overlap, the longest is kept."""
+        """These rules' matches, except list entries inside a number or name. The longest wins an overlap."""
         listed = self._of_lists(text, token_offsets(text, VISIBLE))
         found = [
             *self._of_patterns(text, names),
@@ -89,8 +89,8 @@ class Matcher:
                 # The text is not quoted, since a service may be labelling it together with others' texts.
                 raise InputError(
                     f"The pattern `{pattern.pattern[:80]}` of {name} was stopped after {seconds:g} s "
-                    f"on a text of {len(text):,} characters. It backtracks: rewrite it so that no text can "
-                    "match in many ways, as it can with a repeat inside a repeat."
+                    f"on a text of {len(text):,} characters. It backtracks too much. Rewrite it without "
+                    "nested repeats or overlapping alternatives, such as (a+)+ or (a|aa)+."
                 ) from None
             for match in found:
                 if value := match[0].strip():

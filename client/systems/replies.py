@@ -45,7 +45,7 @@ class Answer(NamedTuple):
     rule_spans: Sequence[Prediction] = ()
     """In a text's first answer, what the direct rules label, with offsets in the whole text."""
     intents: Sequence[Intent] = ()
-    """The system's own, the likeliest first. Without them, they are read from the replies."""
+    """The system's own intents, the likeliest first. Without them, they are read from the replies."""
 
 
 @dataclass(slots=True)
@@ -92,7 +92,7 @@ class ReplyReader:
         ]
         if self.recipe.intents:
             splits = [self._without_intent(reply, outcome) for reply, _ in replies]
-            outcome.intents = _pooled(
+            outcome.intents = _combined_ranking(
                 [[intent] if intent else [] for intent, _ in splits], self.recipe.votes > 1
             )
             replies = [(rest, labels) for (_, rest), (_, labels) in zip(splits, replies, strict=True)]
@@ -190,12 +190,12 @@ def outcome_of(
         rankings.append(outcome.intents)
         windows.append(Labelled(answer.start, answer.end or len(text), found or (), listed_in))
     outcome.predictions = _with_rule_spans(joined(text, windows), rule_spans)
-    outcome.intents = _pooled(list(filter(None, rankings)))
+    outcome.intents = _combined_ranking(list(filter(None, rankings)))
     return outcome
 
 
-def _pooled(rankings: Sequence[Sequence[Intent]], as_votes: bool = False) -> Sequence[Intent]:
-    """One ranking from those of several windows or replies, by mean confidence. Without any, each votes."""
+def _combined_ranking(rankings: Sequence[Sequence[Intent]], as_votes: bool = False) -> Sequence[Intent]:
+    """Combines several windows' or replies' rankings by mean confidence, or by vote if they have none."""
     if as_votes:
         rankings = [[Intent(each.name, 1) for each in ranking] for ranking in rankings]
     if len(rankings) < 2:
@@ -209,7 +209,7 @@ def _pooled(rankings: Sequence[Sequence[Intent]], as_votes: bool = False) -> Seq
 
 
 def _with_rule_spans(found: list[Prediction], rule_spans: Sequence[Prediction]) -> list[Prediction]:
-    """They replace the predictions that they overlap."""
+    """Adds the rules' spans, which replace any predictions that they overlap."""
     if not rule_spans:
         return found
     taken = {at for each in rule_spans for at in range(each.start or 0, each.end or 0)}

@@ -14,7 +14,7 @@ class RulesAlone(System):
         names = spec.rules.names
         if not names:
             raise InputError("The system `rules` needs word lists or patterns. Give --rules.")
-        # Beside labelled data, a rule that is not named after a label is only meant as a feature.
+        # With labelled data, a rule that is not named after a label is only a feature for the CRF.
         named = [name for name in names if name in self.labels or not self.labels]
         self.direct_labels = frozenset([*named, *spec.rules.direct])
         if not self.direct_labels:

@@ -60,7 +60,7 @@ class Plan(NamedTuple):
     group: Hashable = None
     """Plans of one group share a long prefix, so the first is answered before the rest are sent."""
     intents: Sequence[Intent] = ()
-    """The system's own, the likeliest first."""
+    """The intents that the system predicts without a model, the likeliest first."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class System(ABC):
     learns_from_rules: ClassVar[bool] = False
     """Whether word lists and patterns are among its features."""
     external: ClassVar[bool] = False
-    """Whether it was built elsewhere. It may then give any label, and may have been trained on train."""
+    """Whether it was built outside slotbench. It may then predict any label, and may have seen any split."""
     predicts_intents: ClassVar[bool] = False
     takes_whole_texts = False
     """Whether long texts reach it whole, instead of in windows."""
@@ -155,7 +155,7 @@ class System(ABC):
 
     @cached_property
     def intents(self) -> tuple[str, ...]:
-        """Those of its pool, if it is to predict them."""
+        """The intents in its pool. Empty unless the recipe asks for intents."""
         known = (
             {each.intent for each in self.spec.pool.sentences if each.intent} if self.recipe.intents else ()
         )
@@ -163,7 +163,7 @@ class System(ABC):
 
     @property
     def intents_identity(self) -> Mapping[str, str]:
-        """Names the intents that it learns from, which a corpus's checksum leaves out."""
+        """A digest of the training intents, for the cell's id. The corpus's checksum does not cover them."""
         if not self.recipe.intents or self.external:
             return {}
         return {"intents": short_id([linear.VERSION, [each.intent for each in self.spec.pool.sentences]])[:8]}
@@ -181,7 +181,7 @@ class System(ABC):
 
     @property
     def texts_learned_from(self) -> set[str]:
-        """The `text_id` of all that it has learned from, here or elsewhere, directly or through a teacher."""
+        """The `text_id` of each text that it learned from, in any run, directly or through a teacher."""
         tuning = (self.spec.builder and self.spec.builder.model.tuning) or {}
         guide = self.spec.guide
         return {text_id(each.text) for each in self.learned_from}.union(
@@ -193,7 +193,7 @@ class System(ABC):
 
     @cached_property
     def teacher_saw(self) -> str | None:
-        """What its output records as silver data: the name of all that it has learned from."""
+        """An id of `texts_learned_from`. Its output records this, so that no student is scored on them."""
         return remember(self.texts_learned_from)
 
     def check(self, texts: Sequence[str]) -> None:  # noqa: B027
@@ -228,7 +228,7 @@ class System(ABC):
         return next(self.lattices([text], threshold))
 
     def rank_intents(self, texts: Sequence[str]) -> Sequence[Sequence[Intent]]:
-        """For a tagger or a guide: each text's intents, the likeliest first. None without `--intents`."""
+        """For a tagger or a guide: each text's intents, the likeliest first. Empty without `--intents`."""
         raise NotImplementedError
 
     def export(self) -> Mapping[str, Any] | None:

@@ -38,7 +38,7 @@ class Normaliser:
 
 
 def learned_synonyms(sentences: Sequence[Sentence]) -> Rules:
-    """The values that the sentences teach, for the texts that have only one."""
+    """Synonyms from the training spans' normalised values, leaving out texts with conflicting values."""
     normaliser, values = Normaliser(NO_RULES, sentences), defaultdict(set)
     for sentence in sentences:
         for span in sentence.spans:

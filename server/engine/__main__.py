@@ -26,15 +26,17 @@ POSITIVE = click.IntRange(min=1)
     "--dtype", type=click.Choice(["auto", "float32", "bfloat16", "float16", "int8"]), default="auto"
 )
 @click.option("--device", type=click.Choice(["auto", "cpu", "mps", "cuda"]), default="auto")
-@click.option("--context-length", type=POSITIVE, help="Most tokens in a prompt and its reply.")
+@click.option("--context-length", type=POSITIVE, help="The maximum tokens in a prompt plus its reply.")
 @click.option("--revision", help="A branch, tag or commit on the hub.")
 @click.option(
     "--memory-gb",
     type=click.FloatRange(min=0, min_open=True),
-    help="For running requests and cached prefixes.  [default: 1, or half the weights' size if more]",
+    help="The size of the KV cache.  [default: 1, or half the weights' size if that is larger]",
 )
-@click.option("--threads", type=POSITIVE, help="Processor threads.  [default: one a core]")
-@click.option("--max-queue", type=POSITIVE, default=2048, help="Unanswered requests before 503.")
+@click.option("--threads", type=POSITIVE, help="CPU threads.  [default: one per core]")
+@click.option(
+    "--max-queue", type=POSITIVE, default=2048, help="Answer 503 once this many requests are pending."
+)
 def main(
     model: str,
     host: str,
@@ -63,7 +65,7 @@ def main(
     from .model import load_model
 
     keep_freed_memory()
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    logging.getLogger("aiohttp.server").addFilter(_is_server_error)
     try:
         loaded = load_model(model, revision, dtype, device, context_length)
         network = loaded.network
@@ -98,7 +100,7 @@ def main(
         raise click.ClickException(f"cannot listen on {host}:{port}: {error.strerror}") from error
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
+def _is_server_error(record: logging.LogRecord) -> bool:
     """aiohttp would log a malformed request, and any key in it. sglang-router sends some, to try gRPC."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 

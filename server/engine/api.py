@@ -84,7 +84,7 @@ class Api:
             body = kind.model_validate_json(await request.read())
             if body.model not in (None, name):
                 raise web.HTTPNotFound(text=f"The model {body.model!r} is not served here; {name!r} is.")
-            # The request has its place. Its further choices count against those that come later.
+            # This request is already admitted. Its extra choices count toward the limit for later ones.
             with self._counted((body.n or 1) - 1, 0):
                 return await self._respond(request, body)
 

@@ -26,7 +26,7 @@ class Engine:
             self._backend = Seq2SeqBackend(model, threads)
         elif reason := unsupported_reason(model):
             if model.int8:
-                raise ValueError(f"int8 is only for models that are batched, and {reason}")
+                raise ValueError(f"int8 is only for models that are batched, and this one is not: {reason}")
             logging.getLogger(__name__).warning("Serving one request at a time: %s.", reason)
             self._backend = PlainBackend(model, threads)
         else:

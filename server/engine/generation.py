@@ -69,7 +69,7 @@ class Generation:
                 self._append(self._pick(row))
                 if self.done or self.tokens[-1] != guess:
                     break
-        except Exception as error:  # It is this request's alone, so the rest of its batch goes on.
+        except Exception as error:  # Only this request fails, and the rest of its batch goes on.
             self.fail(error)
         # A wrong guess costs as much as a prompt token, so drafts grow only while they are right.
         all_accepted = len(self.tokens) - start > self._draft_length
@@ -93,7 +93,7 @@ class Generation:
         token = self._sampler.pick(logits)
         if self._logprobs and token not in self._end_tokens:
             possible = self._constraint.mask(logits) if self._constraint else logits
-            # The mask has one way to cut forced text into tokens. A greedy pick may have taken another.
+            # The mask allows one tokenisation of forced text, but a greedy pick may have used another.
             possible[token] = logits[token]
             self._logprobs.add(token, possible, not self._reply and self._text.drops_leading_space())
         return token
@@ -168,7 +168,7 @@ class Detokenizer:
 def continuation(tokens: list[int], length: int, cautious: bool) -> list[int]:
     """Prompt lookup: the tokens that last followed the longest suffix that has occurred before.
 
-    A `cautious` copy is shorter than the suffix that it rests on.
+    With `cautious`, the copy is shorter than the suffix that matched.
     """
     text = "".join(map(chr, tokens))  # One character a token, to search at the speed of str.rfind.
     for size in range(MAX_NGRAM, 0, -1):

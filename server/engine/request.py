@@ -1,4 +1,4 @@
-"""What the HTTP layer and the engine say to each other."""
+"""The requests and updates that pass between the HTTP layer and the engine."""
 
 from dataclasses import dataclass
 from typing import Literal

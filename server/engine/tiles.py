@@ -87,7 +87,7 @@ def single_tiles(chunks: list[Chunk]) -> Iterator[Tile]:
 def common_slots(first: Tile, second: Tile) -> int:
     """The length of the prefix that two tiles share."""
     ours, theirs = first.chunks[0].slots, second.chunks[0].slots
-    # A slot stands for a token and all before it, so sequences that have parted never meet again.
+    # A slot stands for a token and all before it, so two sequences share no slot after they diverge.
     return bisect(range(min(first.shared, second.shared)), False, key=lambda at: ours[at] != theirs[at])
 
 

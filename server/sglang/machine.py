@@ -1,4 +1,4 @@
-"""What SGLang needs of a machine, found out before several GB are installed."""
+"""Checks that this machine can run SGLang, before several GB are installed."""
 
 import os
 import platform
@@ -25,13 +25,13 @@ def install_problems(folder: Path) -> Iterator[str]:
     library, release = platform.libc_ver()
     if platform.machine() not in _PROCESSORS or library != "glibc" or _numbers(release) < _GLIBC:
         yield (
-            f"It is built for glibc {_dotted(_GLIBC)} or later on {' or '.join(_PROCESSORS)}, and this is"
+            f"SGLang needs glibc {_dotted(_GLIBC)} or later on {' or '.join(_PROCESSORS)}, but this is"
             f" {f'{library} {release}' if library else platform.system()} on {platform.machine()}. Use a"
             " container of Ubuntu 22.04, Debian 12, RHEL 9 or later (on a cluster, with Apptainer)."
         )
     if (python := _numbers(platform.python_version())) not in _PYTHONS:
         yield (
-            f"It is built for Python {_dotted(_PYTHONS[0])} to {_dotted(_PYTHONS[-1])}, and this is"
+            f"SGLang needs Python {_dotted(_PYTHONS[0])} to {_dotted(_PYTHONS[-1])}, but this is"
             f" {_dotted(python)}. Install slotbench with one of those (in a checkout, remove .venv and set"
             " PYTHON), or point SLOTBENCH_SGLANG_ENV to an environment that has SGLang."
         )
@@ -45,28 +45,28 @@ def install_problems(folder: Path) -> Iterator[str]:
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     if (free := shutil.disk_usage(existing).free / 1e9) < _DISK_GB:
         yield (
-            f"It takes about {_DISK_GB} GB, and {existing} has {free:.0f} GB free."
+            f"SGLang takes about {_DISK_GB} GB of disk, but {existing} has {free:.0f} GB free."
             " Set SLOTBENCH_HOME to a folder on a larger disk."
         )
 
 
 def compiler_problems(cuda_major: int) -> Iterator[str]:
-    """What would stop the kernels that SGLang and FlashInfer compile as a model starts."""
+    """What would stop SGLang and FlashInfer from compiling their kernels when a model starts."""
     nvcc, libraries = _toolkit() / "bin/nvcc", _toolkit() / "lib64"
     compiler = [*shlex.split(os.environ.get("CXX") or "c++"), "-x", "c++"]
     toolkit = f"Set CUDA_HOME to a CUDA {cuda_major} Toolkit: install it or, on a cluster, load its module."
     newer = "Put g++ 11 or later first on the PATH: install it or, on a cluster, load its module."
     if (release := nvcc_release()) is None:
-        yield f"It compiles kernels with nvcc, and {nvcc} does not run. {toolkit}"
+        yield f"SGLang compiles kernels with nvcc, but {nvcc} does not run. {toolkit}"
     elif _numbers(release)[0] != cuda_major:
-        yield f"It compiles kernels for CUDA {cuda_major}, and {nvcc} is CUDA {release}. {toolkit}"
+        yield f"SGLang compiles kernels for CUDA {cuda_major}, but {nvcc} is CUDA {release}. {toolkit}"
     # Preprocessing is enough to find a missing header, or a host compiler that nvcc refuses.
     elif error := _compiler_error([nvcc, "-x", "cu", "-E", "probe"], _KERNEL):
-        yield f"It compiles kernels in C++20, and nvcc says: {error}. {newer}"
+        yield f"SGLang compiles kernels in C++20, but nvcc says: {error}. {newer}"
     elif error := _compiler_error([*compiler, "-E", "probe"], "#include <concepts>\n"):
-        yield f"It compiles kernels in C++20, and {compiler[0]} says: {error}. {newer}"
+        yield f"SGLang compiles kernels in C++20, but {compiler[0]} says: {error}. {newer}"
     elif _compiler_error([*compiler, "probe", "-shared", f"-L{libraries}", "-lcudart"], ""):
-        yield f"It links its kernels to libcudart.so, which is not in {libraries}. {toolkit}"
+        yield f"SGLang links its kernels to libcudart.so, which is not in {libraries}. {toolkit}"
 
 
 def nvcc_release() -> str | None:
@@ -78,7 +78,7 @@ def nvcc_release() -> str | None:
 
 
 def _toolkit() -> Path:
-    """The one that SGLang and FlashInfer would take."""
+    """The CUDA Toolkit that SGLang and FlashInfer would use."""
     if given := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
         return Path(given).absolute()
     return Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").absolute().parents[1]

@@ -36,7 +36,7 @@ def merged_folder(adapter: str, log: Path | None) -> Iterator[Path]:
         in_use = FileLock(folder / _LOCK, thread_local=False).acquire()
     with in_use:
         try:
-            # A process of its own gives all the memory back.
+            # Merging runs in a subprocess, so that all its memory is freed afterwards.
             command = [sys.executable, "-P", "-m", __name__, adapter, str(folder)]
             with supervised(command, os.environ, log=log) as merging:
                 if merging.wait():

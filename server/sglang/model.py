@@ -1,4 +1,4 @@
-"""What SGLang must be told of a model, and what it could not serve, from the model's config and template."""
+"""The SGLang options, warnings and limits that follow from a model's config and chat template."""
 
 import hashlib
 import json
@@ -20,10 +20,10 @@ _NEEDED_FILES = ["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]
 @dataclass(frozen=True)
 class ModelRequirements:
     config: dict[str, Any]
-    """Of the language model, where the model has other parts too."""
+    """The model's config. For a multimodal model, that of its language model."""
     template: str
     is_tuned: bool = False
-    """Whether `client finetune` trained it. It then answers at once, whatever its template allows."""
+    """Whether `client finetune` trained it. It then never reasons, even if its template allows that."""
 
     @classmethod
     def read(cls, model: str, revision: str | None) -> "ModelRequirements":
@@ -55,8 +55,8 @@ class ModelRequirements:
     def warnings(self, settings: ServerSettings) -> Iterator[str]:
         if (short := self._short_context()) and (settings.context_length or 0) > short:
             yield (
-                f"One request of more than {short} tokens changes the replies to the others in its batch,"
-                f" since this model uses LongRoPE. A context length of {short} rules that out."
+                f"This model uses LongRoPE, so a request of more than {short} tokens changes the replies to"
+                f" the other requests in its batch. To prevent that, set the context length to {short}."
             )
         if "strftime_now" in self.template and "date_string" not in self.template:
             yield "This model's chat template writes today's date, so replies may differ on another day."
@@ -71,7 +71,8 @@ class ModelRequirements:
         if tp_size not in sizes:
             raise ServeError(
                 f"tp_size {tp_size} does not divide the model's {heads} attention heads and {groups}"
-                f" key-value heads. Choose from {', '.join(map(str, sizes[:5]))}, and use dp_size for more."
+                f" key-value heads. Choose from {', '.join(map(str, sizes[:5]))}."
+                " To use more GPUs, raise dp_size."
             )
 
     def _has_unusual_heads(self) -> bool:
@@ -92,8 +93,8 @@ class ModelRequirements:
     def _reasons(self) -> bool:
         """Whether the template has a switch for thinking, or opens a thought for the reply.
 
-        SGLang's own detection takes any mention of <think> for that, and would then file the whole reply of
-        a model that never thinks as reasoning. Such a model's template may still tidy earlier turns of it.
+        SGLang's own detection looks for any <think> in the template. But a model that never thinks may
+        have a template that strips the tag from earlier turns. SGLang would take its replies for reasoning.
         """
         opens_reply = self.template.rpartition("add_generation_prompt")[2]
         return bool(re.search("thinking|reasoning_effort", self.template)) or "<think>" in opens_reply

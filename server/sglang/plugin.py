@@ -2,7 +2,7 @@
 
 It runs in SGLang's environment, and imports nothing of slotbench. It makes two changes:
 
-- SGLang keeps every compiled grammar until an idle server is flushed. Here the least recently used go.
+- SGLang keeps every compiled grammar until an idle server is flushed. The plugin keeps an LRU cache.
 - xgrammar compiles slowly and then computes masks fastest, which suits a grammar that many requests share.
   llguidance compiles almost nothing in advance, which suits a grammar that is used once. Unless the user has
   chosen one of them, a grammar in llguidance's Lark notation goes to llguidance, and any other to xgrammar.

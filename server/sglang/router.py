@@ -14,7 +14,7 @@ from ..settings import KEY_VARIABLE, ServeError, ServerSettings, home
 
 VERSION = "0.3.2"
 IDENTITY_LABEL = "slotbench"
-"""The router has no /server_info, so each worker's goes with it as a label, where clients read it."""
+"""The router has no /server_info, so each worker's is stored under this label, where clients read it."""
 # SGLang's /server_info also holds its API key, so only these are passed on.
 IDENTITY_KEYS = ("model_path", "revision", "weight_version", "dtype", "quantization", "grammar_backend")
 _OTHER_FACTS = ("version", "tuning", "evicts_grammars", "sampling_defaults", "dp_size")
@@ -55,7 +55,7 @@ def router_command(settings: ServerSettings) -> list[str]:
         "--health-check-interval-secs": 3,
         # SGLang answers /health only after it has generated a token.
         "--health-check-timeout-secs": 30,
-        # The client tells a long queue from a stall.
+        # The client has its own timeout, which tells a long queue from a stall.
         "--request-timeout-secs": 86400,
         "--shutdown-grace-period-secs": 1,
         "--log-level": "warn",

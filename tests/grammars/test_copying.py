@@ -114,7 +114,7 @@ def test_the_grounded_grammar_grows_linearly(copying):
     assert symbols(300) - symbols(200) == symbols(200) - symbols(100) > 0
 
 
-def test_guided_allows_exactly_the_readings(copying, language):
+def test_guided_allows_exactly_the_labellings(copying, language):
     text = "7 at 7:30"
     candidates = [(0, 1, None), (0, 1, "gate"), (1, 2, None), (2, 5, "time"), (2, 3, "gate"), (3, 4, None)]
     grammar = guided_rules(copying, text, on_whole_paths(map(CandidateSpan._make, candidates), 5)).gbnf()

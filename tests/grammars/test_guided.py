@@ -9,7 +9,7 @@ from slotbench.grammars.guided import CandidateSpan, guided_rules, on_whole_path
 from slotbench.server.engine.constraint import to_lark
 
 
-def test_exactly_the_readings_that_cover_the_sentence(format, language):
+def test_exactly_the_labellings_that_cover_the_sentence(format, language):
     outside = [CandidateSpan(0, 1, None), CandidateSpan(1, 2, None), CandidateSpan(2, 3, None)]
     spans = [CandidateSpan(1, 3, "city"), CandidateSpan(2, 3, "name"), CandidateSpan(0, 1, "name")]
     readings = [[], [("city", "New York")], [("name", "York")]]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from slotbench.grammars import FORMATS, defused, grounded_grammar
+from slotbench.grammars import FORMATS, escape_control_tokens, grounded_grammar
 from slotbench.grammars.guided import CandidateSpan, guided_rules
 from slotbench.grammars.placing import Placer
 
@@ -192,7 +192,7 @@ def test_a_control_token_in_the_sentence(any_format, language, read, token):
     text = f"call {token} in Oslo"
     end = 5 + len(token)
     reply = any_format.write(text, [(5, end, "person"), (end + 4, end + 8, "city")])
-    assert token not in defused(text) + defused(reply)
+    assert token not in escape_control_tokens(text) + escape_control_tokens(reply)
     assert reply in language(grounded_grammar(any_format, text, LABELS))
-    for written in (reply, defused(reply), f"<think>Hm.</think>\n{reply}"):
+    for written in (reply, escape_control_tokens(reply), f"<think>Hm.</think>\n{reply}"):
         assert read(any_format, text, written) == [("person", 5, end), ("city", end + 4, end + 8)]

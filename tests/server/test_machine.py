@@ -61,15 +61,15 @@ def configure(model_folder, **config):
     [
         ({"gpus": None}, {"engine": "sglang"}, "needs an NVIDIA driver"),
         ({"gpus": None}, {"dp_size": 2}, "no NVIDIA GPU is visible"),
-        ({"gpus": Gpus((A100,), 12)}, {}, "needs CUDA 13.*stops at CUDA 12"),
+        ({"gpus": Gpus((A100,), 12)}, {}, "needs CUDA 13.*supports only CUDA 12"),
         ({"gpus": Gpus((), 13)}, {"engine": "sglang"}, "Too few GPUs"),
-        ({"gpus": Gpus((A100,) * 4, 13)}, {"tp_size": 2, "dp_size": 4}, "take 8, and the driver shows 4"),
-        ({"gpus": Gpus((A100, V100), 13)}, {"dp_size": 2}, "capability 7.5, and the Tesla V100 has 7.0"),
+        ({"gpus": Gpus((A100,) * 4, 13)}, {"tp_size": 2, "dp_size": 4}, "need 8, but the driver shows 4"),
+        ({"gpus": Gpus((A100, V100), 13)}, {"dp_size": 2}, "capability 7.5, but the Tesla V100 has 7.0"),
         ({}, {"sglang_env": "no/such/environment"}, "not a Python environment with SGLang"),
         ({"libc": ("glibc", "2.4")}, {}, "glibc 2.34 or later.*this is glibc 2.4 .*container"),
         ({"libc": ("", "")}, {}, "glibc 2.34 or later.*this is Linux"),
         ({"processor": "ppc64le"}, {}, "on ppc64le"),
-        ({"python": "3.14.0"}, {}, "Python 3.11 to 3.13, and this is 3.14"),
+        ({"python": "3.14.0"}, {}, "Python 3.11 to 3.13, but this is 3.14"),
         ({"include": "no/such/folder"}, {}, "python3.12-dev"),
         ({"free": 3 * 10**9}, {}, "3 GB free. Set SLOTBENCH_HOME"),
     ],
@@ -121,7 +121,10 @@ def test_an_nvcc_on_the_path_that_is_apart_from_its_libraries(model_folder, mach
 def test_every_problem_is_named_before_anything_is_installed(model_folder, machine, slotbench_home):
     machine.gpus, machine.libc = Gpus((A100,), 12), ("glibc", "2.28")
     machine.nvcc("echo release 11.8")
-    with pytest.raises(ServeError, match=r"(?s)stops at CUDA 12.*glibc 2.28.*CUDA 11.8"), serve(model_folder):
+    with (
+        pytest.raises(ServeError, match=r"(?s)supports only CUDA 12.*glibc 2.28.*CUDA 11.8"),
+        serve(model_folder),
+    ):
         pass
     assert not slotbench_home.exists()
 
@@ -133,7 +136,7 @@ def test_an_installed_sglang_needs_no_room(model_folder, machine, slotbench_home
     preflight(model_folder)
 
 
-def test_the_machine_is_held_to_the_cuda_of_the_users_environment(model_folder, sglang_env, machine):
+def test_the_machine_is_checked_against_the_cuda_of_the_users_environment(model_folder, sglang_env, machine):
     machine.gpus, machine.libc = Gpus((A100,), 12), ("glibc", "2.28")
     machine.nvcc("echo release 12.4")
     (sglang_env / "lib/torch/version.py").write_text("cuda = '12.9'")

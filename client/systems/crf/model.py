@@ -38,7 +38,7 @@ class Weights:
 
 class Crf(BioModel):
     def __init__(self, weights: Weights, rules: Rules = NO_RULES) -> None:
-        """`rules` are those that it was trained with. Raises ValueError if the parts do not fit."""
+        """`rules` are those that it was trained with. Raises ValueError for inconsistent weights."""
         super().__init__(weights.labels, np.array(weights.transitions, float) / UNIT)
         self._stored, self._rules = weights, rules
         self.boundaries = frozenset(weights.boundaries)
@@ -62,7 +62,7 @@ class Crf(BioModel):
             and self._sizes.sum() == len(self._tags) == len(self._weights)
             and ((self._tags >= 0) & (self._tags < self._width)).all()
         ):
-            raise ValueError("its parts do not fit each other")
+            raise ValueError("its tables are inconsistent")
 
     def scores(self, texts: Sequence[str], offsets: Sequence[Offsets]) -> Scores:
         features = partial(
@@ -100,7 +100,7 @@ class Crf(BioModel):
             unpacker = zlib.decompressobj()
             unpacked = unpacker.decompress(packed, _MAX_JSON_BYTES)
             if not unpacker.eof:
-                raise ValueError(f"it is cut short, or larger than the limit of {_MAX_JSON_BYTES >> 20} MB")
+                raise ValueError(f"it is truncated, or larger than the limit of {_MAX_JSON_BYTES >> 20} MB")
             content = dict(json.loads(unpacked))
             if content.pop("version", None) not in (1, VERSION):
                 raise InputError(f"{source} was written by another version of slotbench. Export it again.")

@@ -52,7 +52,9 @@ class TrainingFailed(RunInterrupted):
         if exit_code == errno.ENOSPC:
             self.cause = f"the temporary folder {gettempdir()} is full: free some space, or set TMPDIR"
         self.status = exit_code
-        super().__init__(f"Training the CRF stopped ({self.cause}). --baselines copy leaves it out.")
+        super().__init__(
+            f"Training the CRF stopped ({self.cause}). To skip the CRF baseline, give --baselines copy."
+        )
 
 
 def train(sentences: Sequence[Sentence], rules: Rules = NO_RULES) -> Crf:
@@ -76,7 +78,7 @@ def seconds_to_train(sentences: Sequence[Sentence]) -> float:
 
 
 def cached(sentences: Sequence[Sentence], rules: Rules = NO_RULES) -> Crf | None:
-    """None if there is none. A damaged file counts as missing."""
+    """The cached CRF for these sentences, or None. A damaged file counts as missing."""
     with suppress(OSError, InputError):
         return Crf.from_bytes(_cache_path(sentences, rules).read_bytes(), rules=rules)
     return None
@@ -95,7 +97,7 @@ def _cache_path(sentences: Sequence[Sentence], rules: Rules) -> Path:
 def _calibrated_scale(
     sentences: Sequence[Sentence], fit: Callable[[Sequence[Sentence], float], Crf]
 ) -> float:
-    """The scale at which a CRF of some of the sentences is best calibrated on others."""
+    """Trains a CRF on part of the sentences, and finds the scale that best calibrates it on the rest."""
     minimum = _min_scale(len(sentences))
     edges = [len(sentences) * run // _RUNS for run in range(_RUNS + 1)]
     runs = [sentences[start:end][:_MAX_RUN] for start, end in pairwise(edges)]

@@ -24,7 +24,7 @@ from .model import Crf
 from .training import TrainingFailed, train, write_cache
 
 _POLL_SECONDS = 0.05
-# The client and a local server come first.
+# The worker has a lower priority than the client and a local server.
 _NICENESS = 5
 _BAD_INPUT = 65  # the worker's exit code for an InputError
 
@@ -65,7 +65,7 @@ def main() -> None:
     Thread(target=_interrupt_at_end_of_input, daemon=True).start()
     began = _cpu_seconds()
     try:
-        with redirect_stderr(StringIO()):  # progress messages would pass for the cause of a failure
+        with redirect_stderr(StringIO()):  # progress messages would be mistaken for the cause of a failure
             model = train(sentences, rules)
     except TrainingFailed as error:
         sys.exit(errno.ENOSPC if error.status == errno.ENOSPC else error.cause)

@@ -11,13 +11,13 @@ from ...llm.handshake import ServedModel
 from ...llm.requests import RequestBuilder
 
 _ONLY_A_SCHEMA = (
-    "the server is known to take only a JSON schema, which serves `json` and `json-records`"
-    " with `grammar` (if it is SGLang, vLLM or llama.cpp, give --dialect)"
+    "the server seems to take only a JSON schema, so it supports only `grammar` decoding of the formats"
+    " `json` and `json-records` (if it is SGLang, vLLM or llama.cpp, give --dialect)"
 )
 
 
 def adapt_to_model(recipe: Recipe, model: ServedModel) -> Recipe:
-    """A tuned model is asked as it was trained, whatever format the recipe has."""
+    """A tuned model is prompted in the format that it was trained on, whatever the recipe's format."""
     if (tuning := model.tuning) is None:
         return recipe
     kept = ["drop_invalid", "max_tokens", "temperature", "extra_body", "sample", "votes", "confidence"]
@@ -28,7 +28,7 @@ def adapt_to_model(recipe: Recipe, model: ServedModel) -> Recipe:
         )
     taught = Recipe(format=tuning.get("reply_format", "template"), format_file=tuning.get("format_file"))
     format = taught.loaded_format()
-    # A decoding that the format lacks gives way to the next weaker one.
+    # If the format does not support the decoding, use the next weaker one.
     decoding = [
         each for each in DECODINGS[: DECODINGS.index(recipe.decoding) + 1] if each in format.decodings
     ][-1]
@@ -76,10 +76,12 @@ async def fallback_recipe(recipe: Recipe, backend: Backend, reason: str) -> tupl
     if "grammar" not in recipe.loaded_format().decodings or await unsupported_reason(weaker, backend):
         weaker = recipe.weakened("free")
     note = (
-        f"{weaker.decoding} decoding with invalid pairs dropped stands in for "
-        f"{recipe.format} {recipe.decoding}, since {reason}."
+        f"{recipe.format} {recipe.decoding} cannot run, because {reason}. "
+        f"So {weaker.decoding} decoding stands in for it, and invalid spans are dropped."
     )
-    return weaker, note + f" {recipe.guide} still answers the sentences that it is sure of." * weaker.cascade
+    if weaker.cascade:
+        note += f" {recipe.guide} still answers the sentences that it is sure of."
+    return weaker, note
 
 
 def _known_notations(recipe: Recipe, dialect: Dialect) -> Sequence[Notation]:

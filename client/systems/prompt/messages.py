@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from string import Template
 
-from ....grammars import Format, defused
+from ....grammars import Format, escape_control_tokens
 from ....grammars.intents import intent_instruction, write_intent
 from ....grammars.template import in_words
 from ...config.recipe import DEFAULT_TEMPLATE, Recipe, split_template
@@ -39,7 +39,7 @@ class Prompter:
             )
         else:
             listed = " " + ", ".join(labels)
-        guidelines = defused(recipe.guidelines or "")
+        guidelines = escape_control_tokens(recipe.guidelines or "")
         layout = (
             f"{format.instruction}\n{intent_instruction(format, intents)}" if intents else format.instruction
         )
@@ -64,8 +64,8 @@ class Prompter:
             }
 
     def prompts(self, text: str, examples: Sequence[Sentence]) -> list[list[Message]]:
-        """One, or one for each label. `examples` come nearest first, or in their shared order."""
-        if self._recipe.intents:  # One without an intent would teach a reply that has none.
+        """One chat, or one for each label. `examples` come nearest first, or in their shared order."""
+        if self._recipe.intents:  # An example without an intent would teach the model to leave it out.
             examples = [each for each in examples if each.intent]
         shown = examples[: self._recipe.shots][:: -1 if self._recipe.shot_order == "nearest-last" else 1]
         return [self._messages(text, shown, label) for label in self.asked]
@@ -91,7 +91,7 @@ class Prompter:
         return self._user_turn(example.text, label), answer
 
     def _user_turn(self, text: str, label: str | None) -> Message:
-        text = defused(text)
+        text = escape_control_tokens(text)
         if label is not None:
             text = Template(self._recipe.question).substitute(text=text, label=self._wording[label])
         content = self._turn.substitute(self._fields, text=text) if self._turn else text
@@ -102,7 +102,9 @@ class Prompter:
         answer = self._format.write(sentence.text, spans)
         if self._recipe.intents and sentence.intent:
             answer = write_intent(self._format, sentence.intent, answer)
-        return answer if defused(sentence.text) == sentence.text else defused(answer)
+        return (
+            answer if escape_control_tokens(sentence.text) == sentence.text else escape_control_tokens(answer)
+        )
 
 
 def label_wording(labels: Sequence[str], overrides: Mapping[str, str]) -> dict[str, str]:
@@ -111,5 +113,8 @@ def label_wording(labels: Sequence[str], overrides: Mapping[str, str]) -> dict[s
     first_called: dict[str, str] = {}
     for label, words in wording.items():
         if (other := first_called.setdefault(words, label)) != label:
-            raise InputError(f"{other} and {label} would both be asked for as {words!r}. Give --wording.")
+            raise InputError(
+                f"The labels {other} and {label} would both be called {words!r} in the prompt. "
+                "Give --wording to tell them apart."
+            )
     return wording

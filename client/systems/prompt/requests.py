@@ -23,7 +23,7 @@ _REASONING_TOKENS = 4096
 # For a code fence, or a few words before the answer.
 _SPARE_TOKENS = 24
 _MIN_EXAMPLES, _MAX_EXAMPLES = 100, 4096
-# Tokenizers take three letters or more at a time, and at worst anything else byte by byte.
+# A pessimistic tokenizer: up to three letters per token, and one token for each other byte.
 _TOKEN = re.compile(rb" ?[A-Z]?[a-z]{1,3}|.", re.DOTALL)
 
 
@@ -89,7 +89,7 @@ class RequestChain:
         )
 
     def _satisfies_grammar(self, reply: Reply) -> bool:
-        """True only of replies that the grammar accepts. A miss costs no more than a request."""
+        """Whether the grammar is sure to accept the reply. A wrong False only costs one more request."""
         grounded = self.recipe.decoding == "grounded"
         text = reply.text
         if self.intents:

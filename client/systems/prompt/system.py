@@ -81,7 +81,7 @@ class PromptedModel(System):
 
     @cached_property
     def intents(self) -> tuple[str, ...]:
-        """A tuned model's are those that it learned."""
+        """The intents that a tuned model was trained on, or else those in the pool."""
         tuning = self.spec.builder and self.spec.builder.model.tuning
         return tuple(tuning.get("intents", ())) if tuning else super().intents
 
@@ -204,7 +204,9 @@ class PromptedModel(System):
 def allowed_labels(recipe: Recipe, pool: Pool) -> tuple[str, ...]:
     """The labels to ask for. They never come from the scored split."""
     if recipe.has_guide and not (pool.labels and (recipe.shots or recipe.tuned)):
-        raise InputError("Guided decoding works from examples. Give training sentences, or use grounded.")
+        raise InputError(
+            "Guided decoding needs examples. Give training sentences, or use --decoding grounded."
+        )
     if labels := {*pool.labels, *recipe.descriptions} or recipe.wording:
         return tuple(sorted(labels))
     raise InputError("There are no labels to ask for. Give labelled sentences, or --labels.")

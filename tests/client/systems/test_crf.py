@@ -26,7 +26,7 @@ def crf(demo):
     return training.train(demo.splits["train"])
 
 
-def test_a_spans_chance_is_that_of_all_the_paths_that_hold_it():
+def test_a_spans_probability_is_that_of_all_the_paths_that_hold_it():
     random, labels, lengths = np.random.default_rng(0), ["a", "b"], [4, 0, 1, 4]
     scores, transitions = random.normal(size=(9, 5)) * 2, random.normal(size=(5, 5))
     found = span_marginals(scores, lengths, transitions, labels, 0.001)

@@ -130,7 +130,7 @@ def test_a_changed_parser_reads_the_stored_replies_again(evaluate, scripted, for
     assert evaluate(*flags).json["cells"][0]["micro_f1"] == 0
     Path("mine.py").write_text(EXAMPLE.replace("[^=]+?) *=", "[^=~]+?) *[=~]"))
     assert [cell["micro_f1"] for cell in evaluate(*flags).json["cells"]] == [100]
-    Path("mine.py").write_text(f"{EXAMPLE}\nAssignments.meant = lambda *_: 1 / 0\n")
+    Path("mine.py").write_text(f"{EXAMPLE}\nAssignments.repair = lambda *_: 1 / 0\n")
     scripted.script = lambda body: "place = Atlantis"
     message = evaluate("--formats", "mine.py", "--limit", 4, exit_code=1).stderr
     assert re.search(r"mine.py, line \d+: ZeroDivisionError", message)

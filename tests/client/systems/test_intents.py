@@ -196,7 +196,10 @@ def test_an_export_holds_the_classifier_and_refuses_a_damaged_one(monkeypatch):
     stored = json.loads(Path("export.json").read_text())
     stored["trained"]["intents"]["weights"] = base64.b64encode(zlib.compress(b"12")).decode()
     Path("export.json").write_text(json.dumps(stored))
-    with pytest.raises(InputError, match="intents is damaged"), Extractor.load("export.json") as damaged:
+    with (
+        pytest.raises(InputError, match="intent classifier is damaged"),
+        Extractor.load("export.json") as damaged,
+    ):
         damaged.extract("sure")
 
 

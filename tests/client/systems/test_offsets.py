@@ -85,6 +85,6 @@ def test_a_long_text_is_cut_alike_when_it_is_scored_and_when_it_is_labelled(
         ],
     ],
 )
-def test_a_confidence_is_the_chance_of_the_spans_own_tokens(tokens):
+def test_a_confidence_is_the_probability_of_the_spans_own_tokens(tokens):
     found = with_confidences([Prediction("city", "Oslo"), Prediction("day", "Monday")], tokens)
     assert [each.confidence for each in found] == pytest.approx([2.718281828**-3.5, 2.718281828**-0.25])
