@@ -87,7 +87,7 @@ def resample_weights(tally: Tally, seed: int, resamples: int = RESAMPLES) -> Ite
 def corrected(replicates: Floats, value: float, metric: Metric, tally: Tally) -> Floats:
     """Corrects the replicates of a score on the tally's sentences, or of a difference, for two biases.
 
-    Resamples lose rare labels, which shifts macro F1, and those of a few documents vary too little.
+    Resamples lose rare labels, which shifts macro F1. With few documents, resamples vary too little.
     """
     if metric == "macro":
         replicates = replicates + (value - float(replicates.mean()))

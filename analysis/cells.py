@@ -41,7 +41,7 @@ SCORED_CELLS = pl.Schema(
         "complete": pl.Boolean(),
         # Whether it used the main training sample: the first draw of the largest size.
         "main": pl.Boolean(),
-        # The winner of a model's verdict.
+        # Whether it is the winner in a model's verdict.
         "best": pl.Boolean(),
         **dict.fromkeys(["valid_rate", "truncated_rate", "precision", "recall"], pl.Float64()),
         # The share of predicted mentions that the model decided, not the guide. Null without a model.

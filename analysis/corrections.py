@@ -29,7 +29,7 @@ def as_csv(suspects: pl.DataFrame) -> str:
 def label_studio_files(suspects: pl.DataFrame, sentences: pl.DataFrame) -> dict[str, str]:
     """By file name: a task for each sentence with a likely error, and the labelling config that they fit.
 
-    A task's annotation is today's gold, and its prediction is that gold with the suggested corrections.
+    A task's annotation is the current gold, and its prediction is that gold with the suggested corrections.
     """
     if suspects.is_empty():
         return {}

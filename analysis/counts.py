@@ -45,9 +45,9 @@ class Tally:
 
     @cached_property
     def clusters(self) -> Ints:
-        """What the bootstrap draws, numbered from 0 for each sentence: its document, or else itself.
+        """For each sentence, the index of the unit that the bootstrap draws: its document, or else itself.
 
-        A single document cannot be resampled, so its sentences are.
+        If there is only one document, the bootstrap draws sentences.
         """
         if self.documents is not None:
             documents, clusters = np.unique(self.documents, return_inverse=True)
@@ -57,7 +57,7 @@ class Tally:
 
     @property
     def has_documents(self) -> bool:
-        """Whether the bootstrap draws documents, each of one row or of several."""
+        """Whether the sentences come from more than one known document."""
         return self.documents is not None and bool((self.documents != self.documents[:1]).any())
 
     @property

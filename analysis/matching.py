@@ -136,8 +136,8 @@ class Matched:
 def _overlapping_pairs(predicted: pl.DataFrame, gold: pl.DataFrame) -> Iterator[tuple[int, int]]:
     """The keys of a predicted and a gold span that overlap and share a label. Exact matches are left out.
 
-    No span is used twice, so one long prediction finds one gold span. The pairs are as many as possible:
-    where a span ends, it takes the open span of the other side that ends first.
+    No span is used twice, so one long prediction matches one gold span. This is a maximum matching: when a
+    span ends, it is paired with the open span of the other side that ends first.
     """
     spans = pl.concat(
         own.filter(pl.col("start") < pl.col("end"), ~among("key", other["key"]))

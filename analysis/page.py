@@ -105,7 +105,7 @@ def _page_data(report: Findings, tables: Mapping[str, ReportTable]) -> dict[str,
 
 
 def _notes(report: Findings) -> list[dict[str, str | None]]:
-    """A note opens with its subject, if it has one: "MODEL on CORPUS", a model or a corpus."""
+    """Each note with the model and corpus that its first words name, so that the menus can filter it."""
 
     def opening(text: str, column: str) -> str | None:
         names = report.all_cells[column].drop_nulls().unique()
@@ -237,7 +237,7 @@ def _entries(
 
 
 def _answers(cell: Cell, drop_invalid: bool, causes: Causes) -> dict[int, Any]:
-    """By sentence, an answer as assets/sentences.js describes it."""
+    """The cell's answer to each sentence, in the layout that assets/sentences.js describes."""
     annotated = cell.match(drop_invalid).with_errors()
     distinct = annotated.predicted.unique(["key", "start"], keep="first", maintain_order=True)
     predicted = _by_sentence(distinct, "label", "value", "start", "end", "error")

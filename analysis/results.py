@@ -25,7 +25,7 @@ CELLS = pl.Schema(
         "id": pl.String(),
         # A name that is unique for each model identity. Null for a system that asks no model.
         "model": pl.String(),
-        # For a LoRA adapter, the `model` that it was trained from, if that is among the cells too.
+        # For a LoRA adapter, the `model` that it was trained from, if some cell has that model too.
         "base_model": pl.String(),
         # A name that is unique for each corpus. With `split`, it keys SENTENCES.
         "data": pl.String(),
@@ -48,9 +48,9 @@ CELLS = pl.Schema(
         "prices": pl.List(pl.Float64),
         # The settings behind the predictions: "model:...|format:kv|shots:10|...".
         "signature": pl.String(),
-        # prompt, copy, counts, crf, encoder or predictions.
+        # The kind of system, such as prompt, crf, encoder, function or predictions.
         "system": pl.String(),
-        # A baseline is added for comparison. It is no candidate of a selection, but may be recommended.
+        # A baseline is added for comparison. `select` never chooses it, but the report may recommend it.
         "baseline": pl.Boolean(),
         # A JSON object of every setting that could be varied, each in words: {"format": "kv", "shots": "10"}.
         "settings": pl.String(),

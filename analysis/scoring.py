@@ -80,7 +80,7 @@ def score_mentions(
     if len(gold) != len(predicted):
         raise ValueError(f"there are {len(gold)} gold sentences but {len(predicted)} predicted ones")
     if documents is not None and len(documents) != len(gold):
-        raise ValueError(f"there are {len(gold)} gold sentences but {len(documents)} names of documents")
+        raise ValueError(f"there are {len(gold)} gold sentences but {len(documents)} document names")
     if not gold:
         raise ValueError("there are no sentences to score")
     matched = Matched.of(_flat(predicted, match), _flat(gold, match), match)

@@ -30,19 +30,19 @@ def _spread_tables(scores: pl.DataFrame, note: str) -> dict[str, ReportTable]:
     scores = scores.filter(pl.len().over(_FORMAT_GROUP) > 1).sort(*_FORMAT_GROUP, "format")
     if scores.is_empty():
         return {}
-    candidates_by_model = scores.group_by(_FORMAT_GROUP, maintain_order=True).agg(
+    by_group = scores.group_by(_FORMAT_GROUP, maintain_order=True).agg(
         best=f1.max(), second=f1.top_k(2).min(), worst=f1.min(), mean=f1.mean()
     )
     spreads = [
         (pl.col("best") - pl.col(other)).mean().alias(f"best - {other}") for other in ("second", "worst")
     ]
-    by_corpus = candidates_by_model.group_by("setting", corpus="data", maintain_order=True).agg(
+    by_corpus = by_group.group_by("setting", corpus="data", maintain_order=True).agg(
         pl.len().alias("models"), *spreads, oracle=pl.col("best").mean(), random=pl.col("mean").mean()
     )
-    by_model = candidates_by_model.group_by("setting", "model").agg(pl.len().alias("corpora"), *spreads)
+    by_model = by_group.group_by("setting", "model").agg(pl.len().alias("corpora"), *spreads)
     won = f1 > pl.col("second")
     wins = (
-        scores.join(candidates_by_model, on=_FORMAT_GROUP)
+        scores.join(by_group, on=_FORMAT_GROUP)
         .group_by("setting", pl.col("data").alias("corpus"), "format")
         .agg(models=pl.len(), wins=won.sum(), margin=(f1 - pl.col("second")).filter(won).mean())
     )
