@@ -51,7 +51,7 @@ def concatenated(entries: Sequence[Entry]) -> Entry:
 def _same_texts(
     gold: Sequence[Entry], predicted: Sequence[Entry]
 ) -> Iterator[tuple[Sequence[Entry], Sequence[Entry]]]:
-    """The shortest runs of the two sides that have the same letters, such as a document and its sentences."""
+    """Pairs the shortest runs of records that hold the same letters, such as a document and its sentences."""
     ours, theirs = ([letters(each.sentence.text) for each in side] for side in (gold, predicted))
     ends, their_ends = list(accumulate(map(len, ours))), list(accumulate(map(len, theirs)))
     if (wanted := "".join(ours)) != (given := "".join(theirs)):

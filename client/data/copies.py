@@ -10,7 +10,7 @@ from ..core import Corpus
 
 CopyKey = Callable[[str], str]
 
-# Currency signs, % and emoji say something by themselves.
+# Currency signs, % and emoji carry meaning, so they are not ignored.
 _IGNORED = regex.compile(
     r"[[\p{P}\p{Sm}\p{Sk}\p{Cc}\p{Default_Ignorable_Code_Point}\s]--[%]]+", regex.VERSION1
 )

@@ -49,7 +49,7 @@ def find_file(name: str) -> Path | None:
 
 
 def is_altered(name: str, path: Path) -> bool:
-    """Whether a file differs from the published one. An archive's checksum says nothing of its members."""
+    """Whether a file differs from the published one. A file from an archive cannot be checked."""
     pinned = origins().get(name, [])
     return bool(pinned) and not any(origin.member or _matches(path, origin.checksum) for origin in pinned)
 
@@ -82,7 +82,7 @@ def _fetch(origin: Origin, scratch: Path) -> Path:
     fetched = scratch / "fetched"
     pooch.HTTPDownloader(progressbar=True, timeout=30, chunk_size=1 << 16)(origin.url, str(fetched), None)
     if not _matches(fetched, origin.checksum):
-        raise ValueError("what arrived does not have the published checksum")
+        raise ValueError("the download does not have the published checksum")
     if not origin.member:
         return fetched
     with tarfile.open(fetched) as archive, (scratch / "member").open("wb") as member:

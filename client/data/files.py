@@ -30,7 +30,7 @@ _DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 @dataclass
 class Skipped:
-    """The bad records that `--skip-bad` left out. Without the flag, the first one is an error."""
+    """The bad records that `--skip-bad` left out. Without that flag, the first bad record is an error."""
 
     allowed: bool
     places: list[tuple[str, str]] = field(default_factory=list)
@@ -39,7 +39,7 @@ class Skipped:
     def add(self, place: str, cause: object) -> None:
         if not self.allowed:
             stop = "" if str(cause).endswith("?") else "."
-            raise BadRecord(f"{place}: {cause}{stop} To read the rest without it, pass --skip-bad")
+            raise BadRecord(f"{place}: {cause}{stop} Correct the record, or pass --skip-bad to leave it out")
         self.places.append((place, str(cause)))
 
     def notes(self) -> list[str]:
@@ -55,7 +55,7 @@ class Skipped:
 
 
 class BadRecord(InputError):
-    """An error that already names `--skip-bad`."""
+    """An error in one record. Its message already suggests `--skip-bad`."""
 
 
 class FileLog:
@@ -70,9 +70,9 @@ class FileLog:
         self.failed_checks: list[str] = []
         """Signs that the file was misread."""
         self.unread: list[str] = []
-        """Annotations that gave no span. If nothing else gave one, the file was misread."""
+        """Messages on annotations that gave no span. They are errors if the file has no span at all."""
         self.rules: list[Rules] = []
-        """The word lists, patterns and synonyms that it holds beside its sentences."""
+        """The word lists, patterns and synonyms that the file holds beside its sentences."""
         self._notes: Counter[str] = Counter()
         self._first_noted: dict[str, int] = {}
 
@@ -83,7 +83,7 @@ class FileLog:
         return InputError(f"{self.place(line)}: {cause}")
 
     def reject(self, line: int | None, cause: object) -> None:
-        """A fault in one record, which the caller leaves out if this returns."""
+        """Raises for a bad record. Under `--skip-bad` it returns, and the caller skips the record."""
         if self.skipped is None:
             raise self.error(line, cause) from None
         self.skipped.add(self.place(line), cause)
@@ -136,19 +136,19 @@ def excerpt(value: object) -> str:
 
 
 class InputFile(FileLog):
-    """A stream that is read once, though its first lines can be looked at beforehand."""
+    """A stream that is read once. `peek` and `head` show its first lines without consuming them."""
 
     def __init__(
         self, path: Path, binary: io.BufferedReader, text: io.TextIOWrapper, skipped: Skipped | None
     ) -> None:
         super().__init__(path, skipped)
         self.source = self.name
-        """What its sentences give as their `file`."""
+        """The value for `Sentence.file`."""
         self.positions: Counter[str] = Counter()
         """How many sentences each document has given so far."""
         self.suffix = plain_name(path).suffix
         self.unended_line: int | None = None
-        """The number of the last line, once it is read, if no line end follows it."""
+        """The last line's number, if that line has been read and has no line end."""
         self._binary = binary
         self._text = text
         self._ahead: deque[str] = deque()
@@ -186,7 +186,7 @@ class InputFile(FileLog):
         return self._head
 
     def peek(self, count: int) -> list[str]:
-        """Up to `count` first lines, blank ones included. An over-long line is cut and ends them."""
+        """The first `count` lines, blank ones included. It stops early after `MAX_LINE` characters."""
         size = sum(map(len, self._ahead))
         while len(self._ahead) < count and size <= MAX_LINE and (line := self._readline()):
             self._ahead.append(line)
@@ -194,7 +194,7 @@ class InputFile(FileLog):
         return [line.lstrip("\ufeff").rstrip("\r\n") for line in list(self._ahead)[:count]]
 
     def lines(self, *, keep_ends: bool = False, filled: bool = False) -> Iterator[tuple[int, str]]:
-        """Every line with its number from 1, or each `filled` one, in constant memory."""
+        """Each line with its number from 1, in constant memory. `filled` leaves blank lines out."""
         number = 0
         while line := (self._ahead.popleft() if self._ahead else self._readline()):
             number += 1
@@ -224,7 +224,11 @@ class InputFile(FileLog):
 
     def _check_size(self, size: int) -> None:
         if size > MAX_WHOLE:
-            raise self.error(None, f"a file of this layout may hold {MAX_WHOLE // 10**6} MB at most")
+            raise self.error(
+                None,
+                f"a file of this layout may hold {MAX_WHOLE // 10**6} MB at most. "
+                "Split it into several files, and give their folder",
+            )
 
     def _readline(self) -> str:
         try:
@@ -241,7 +245,8 @@ class InputFile(FileLog):
         self._lines_read += 1
         if "\0" in line:
             raise self.error(
-                self._lines_read, "a NUL character: this is a binary file, or needs --encoding utf-16"
+                self._lines_read,
+                "found a NUL character, so this is not text. If the file is UTF-16, pass --encoding utf-16",
             )
         if line and self._since_mark is not None:
             self._since_mark.append(line)
@@ -256,28 +261,25 @@ def open_input(
     path = Path(path)
     with ExitStack() as stack:
         try:
-            # Below stdin's buffer, whose lock a thread that waits for input would hold when Python exits.
-            stdin = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer) if str(path) == "-" else None
-            raw = stdin or stack.enter_context(path.open("rb", buffering=0))
-            outer: io.BufferedReader = io.BufferedReader(
-                cast(io.RawIOBase, _Borrowed(cast(io.RawIOBase, raw)))
-            )
-            binary = _decompressed(outer, path, stack)
-            binary.peek(1)
+            stream = io.BufferedReader(_Stdin()) if str(path) == "-" else path.open("rb")
+            binary = _decompressed(stack.enter_context(stream), path, stack)
             text = stack.enter_context(io.TextIOWrapper(binary, encoding, newline=""))
         except LookupError:
-            raise InputError(f"there is no text encoding named {encoding!r}") from None
+            raise InputError(
+                f"there is no text encoding named {encoding!r}. Usual ones are utf-8, utf-16 and cp1252"
+            ) from None
         except (*_DAMAGE, RuntimeError) as error:  # zipfile's RuntimeError: a password, another method
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"{path}: cannot be read ({cause})") from None
         yield InputFile(path, binary, text, skipped)
 
 
-class _Borrowed(io.RawIOBase):
-    """A stream that is not ours to close, and that gives what has arrived without waiting for more."""
+class _Stdin(io.RawIOBase):
+    """Standard input, which stays open when this is closed."""
 
-    def __init__(self, stream: io.RawIOBase) -> None:
-        self._stream = stream
+    def __init__(self) -> None:
+        # Unbuffered: a thread that waits for input would hold the buffer's lock when Python exits.
+        self._stream = cast(io.RawIOBase, getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
 
     def readable(self) -> bool:
         return True
@@ -299,11 +301,13 @@ def _decompressed(stream: io.BufferedReader, path: Path, stack: ExitStack) -> io
         archive = stack.enter_context(zipfile.ZipFile(path))
         names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
         if len(names) != 1:
-            raise InputError(f"{path}: the archive holds {len(names)} files. Unpack it and name the folder")
+            raise InputError(f"{path}: the archive holds {len(names)} files. Unpack it, and give the folder")
         inner = archive.open(names[0])
     else:
         inner = stream
     stream = cast(io.BufferedReader, inner)
     if stream.peek(262)[257:262] == b"ustar" or magic.startswith(b"\x28\xb5\x2f\xfd"):
-        raise InputError(f"{path}: tar and zstd files are not read. Unpack it and name what it holds")
+        raise InputError(
+            f"{path}: tar and zstd files are not read. Unpack it, and give the unpacked file or folder"
+        )
     return stream

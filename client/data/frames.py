@@ -1,4 +1,4 @@
-"""Tables in memory: of polars, pandas or Hugging Face's datasets. None of the three is imported to tell."""
+"""Tables in memory, from polars, pandas or Hugging Face's datasets. None of the three is imported here."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -61,7 +61,7 @@ def as_source(given: object, name: str | None = None) -> Path | Table:
 
 
 def by_split(frames: Mapping[str, InMemory]) -> dict[str, InMemory]:
-    """As in a DatasetDict."""
+    """The frames of a DatasetDict or a like mapping, under the names train, dev and test."""
     splits = {SPLIT_WORDS.get(str(name).lower(), ""): frame for name, frame in frames.items()}
     if "" in splits or len(splits) < len(frames):
         raise InputError(
@@ -71,7 +71,7 @@ def by_split(frames: Mapping[str, InMemory]) -> dict[str, InMemory]:
 
 
 def in_memory(thing: object) -> bool:
-    """Whether it is data that has yet to become a corpus, and no path."""
+    """Whether it is data in memory that still has to be read: not a path, a `Corpus` or None."""
     return not isinstance(thing, str | PathLike | Corpus | None)
 
 
@@ -96,7 +96,7 @@ def column_names(frame: Any) -> list[Any]:
 
 
 def rows_of(frame: Any, only: Sequence[Any] | None = None) -> Iterator[dict[str, Any]]:
-    """In plain Python values, with None for what is missing."""
+    """Each row as a dict of plain Python values, with None for what is missing."""
     if isinstance(frame, list):
         yield from frame
         return

@@ -17,7 +17,7 @@ from .frames import InMemory, Table, as_source, by_split, is_frame
 from .named import CATALOG, UNSPLIT, named_files, named_roots, terms_of
 from .options import NO_GROUPS, ReadOptions
 from .origin import origin_notes
-from .reading import DEFAULTS, cut_up, read_paths
+from .reading import DEFAULTS, cut_if_asked, read_paths
 from .records import SPLIT_WORDS, SPLITS, Entry
 from .segments import crossing_notes, in_sentences
 from .splits import HELD_OUT_SHARE, find_splits, hold_out, split_of, without_documents, without_lone_document
@@ -30,7 +30,7 @@ _ENTITY_LABELS = {"per", "person", "loc", "location", "org", "organization", "or
 
 @dataclass(frozen=True)
 class LoadedSplits:
-    """Entries by split, or under UNSPLIT where nothing says their split."""
+    """Entries by split, or under UNSPLIT if the data has no splits."""
 
     splits: dict[str, list[Entry]]
     notes: list[str]
@@ -87,7 +87,7 @@ class LoadedSplits:
 
 
 def is_name(source: object) -> bool:
-    """A name wins over a folder of that name, which `./atis` reaches."""
+    """`atis` is always the named corpus. A folder of that name is written `./atis`."""
     return isinstance(source, str) and source in CATALOG
 
 
@@ -110,7 +110,10 @@ def read_source(
     loaded = read_splits({split: paths for split, paths in files.items() if split not in replaced}, reading)
     if others:
         names = ", ".join(other.name for other in others[:_MAX_LISTED])
-        return replace(loaded, notes=[*loaded.notes, f"Not read, as their names tell no split: {names}."])
+        return replace(
+            loaded,
+            notes=[*loaded.notes, f"Not read, because their names do not say train, dev or test: {names}."],
+        )
     return loaded
 
 
@@ -138,7 +141,7 @@ def read_splits(
             continue
         if split != UNSPLIT:
             if split not in stated:
-                raise InputError(f"{paths[0]}: its rows state their splits, and none is in {split}")
+                raise InputError(f"{paths[0]}: each row states its split, and none is in {split}")
             notes.append(f"{paths[0].name} holds several splits: only its {split} rows were read as {split}.")
         for name in SPLITS:
             if name in stated and split in (name, UNSPLIT):
@@ -156,7 +159,7 @@ def _read_named(name: str, reading: ReadOptions, replaced: Collection[str]) -> L
         loaded = read_splits(files, reading, named_roots())
         notes += loaded.notes
     else:
-        # The published files are known: the user's options and the readers' notes are for other files.
+        # These files have a known layout, so the user's reading options and the readers' notes do not apply.
         kept = reading.keep_labels or named.reading.keep_labels
         known = replace(named.reading, keep_labels=kept, label_names=reading.label_names, trust_labels=True)
         loaded = read_splits(files, known, named_roots())
@@ -209,7 +212,9 @@ def _load(
     if UNSPLIT in base.splits:
         vacant = next((split for split in ("train", "test", "dev") if split not in given), None)
         if vacant is None:
-            raise InputError(f"{source} would not be used: train, dev and test are all given")
+            raise InputError(
+                f"{source} would not be used: train, dev and test are all given. Leave one of the four out"
+            )
         base = base.with_unsplit_as(vacant)
         notes += [f"The {vacant} split is {Path(str(source)).name}."] if given else []
     name = "+".join(map(_name, [source, *given.values()]))
@@ -229,7 +234,7 @@ def load_as_found(source: str | Path, reading: ReadOptions, seed: int, needed: s
         loaded.require(needed, source)
     if reading.cut_sentences:  # After the splits are made, so that they are those of `load_corpus`.
         notes = crossing_notes(entry for each in loaded.splits.values() for entry in each)
-        splits = {name: cut_up(each, reading) for name, each in loaded.splits.items()}
+        splits = {name: cut_if_asked(each, reading) for name, each in loaded.splits.items()}
         loaded = replace(loaded, splits=splits, notes=[*loaded.notes, *notes])
     return _corpus(_name(source), source, loaded, reading)
 
@@ -294,7 +299,7 @@ def _likely_task(labels: Collection[str]) -> Task:
 
 
 def _name(source: str | Path | Table) -> str:
-    """A file that is called after its split takes its folder's name too."""
+    """The corpus's name. A file that is named after its split gets its folder too, as in `atis/test`."""
     if isinstance(source, Table):
         return Table.name
     if is_name(source) or str(source) == "-":

@@ -14,7 +14,7 @@ from .records import SPLITS
 from .splits import find_splits
 
 UNSPLIT = "all"
-"""Stands for a split where files are unsplit, or say the split of each row themselves."""
+"""Stands in for a split's name when the data has no splits, or when each row states its own."""
 
 log = logging.getLogger(__name__)
 
@@ -220,7 +220,7 @@ def _fetched(name: str, files: list[str]) -> tuple[dict[str, Path], list[str]]:
             notes.append(_STAND_INS[file][1])
         elif is_altered(file, path):
             notes.append(
-                f"{file} is not the published file, so scores may differ. Delete it to download that."
+                f"{file} is not the published file, so scores may differ. Delete it to download it again."
             )
         if file.endswith("seq.in"):
             notes += _fetch_intents(file.replace("seq.in", "label"), is_new=is_new)
@@ -228,7 +228,7 @@ def _fetched(name: str, files: list[str]) -> tuple[dict[str, Path], list[str]]:
 
 
 def _fetch_intents(file: str, *, is_new: bool) -> list[str]:
-    """They come with a new download. A copy without them still loads, and never needs the network."""
+    """Intents are fetched only with a new download, so a copy without them still loads offline."""
     if is_new and not find_file(file):
         download(file)
     if not find_file(file):
@@ -242,7 +242,7 @@ def _media() -> dict[str, list[Path]]:
     if not splits:
         raise InputError(
             "MEDIA is licensed by ELRA and is never downloaded. Get ELRA-S0272 from ELRA's catalogue, "
-            "and put its train, dev and test files, with a word and a tag a line, "
+            "and put its train, dev and test files, with one word and its tag on each line, "
             f"in {data_folders()[0] / 'media'}"
         )
     return splits

@@ -35,7 +35,7 @@ def is_doc(thing: object) -> TypeGuard[Any]:
 
 
 def is_sentence(thing: object) -> bool:
-    """Whether it needs no reading."""
+    """Whether it is a `Sentence` that can be used as it is."""
     return isinstance(thing, Sentence) and all(isinstance(span, Span) for span in thing.spans)
 
 
@@ -108,7 +108,7 @@ def are_tag_lists(things: object) -> bool:
 
 
 def tagged_sentence(tags: Sequence[str], like: object, text: str | None) -> Record:
-    """A record for tags alone, with the tokens of the object `like`, or else the words of its `text`."""
+    """A record for a bare list of tags. The tokens come from the spaCy Doc `like`, or else from `text`."""
     if text is None:  # No two tokens are equal, so matching values is matching positions.
         return {"tokens": [f"w{at}" for at in range(len(tags))], "tags": tags}
     if is_doc(like):

@@ -9,7 +9,7 @@ from ..settings import READING, Settings, setting
 from .tables import field_key
 
 # Each has an entry in `readers.READERS`.
-# Of equal matches the first wins. Binary layouts come first, as looking at their lines is an error.
+# When two layouts match equally, the first wins. Binary ones come first, since they have no lines to look at.
 LAYOUTS = (
     "parquet",
     "xlsx",
@@ -63,7 +63,7 @@ class ReadOptions(Settings):
         (), "The names of the integer tags 0, 1, 2 and so on.", READING, metavar="O,B-X"
     )
     offsets: Offsets | None = setting(
-        None, "What the spans' offsets count, and whether they include the end.", READING
+        None, "The unit of the spans' offsets, and whether a span includes its end offset.", READING
     )
     keep_labels: tuple[str, ...] = setting(
         (), "Keep only the spans with these labels.", READING, metavar="LABEL"
@@ -73,13 +73,13 @@ class ReadOptions(Settings):
         "Make `client data` cut each record into sentences. Other commands always use whole records.",
         READING,
     )
-    task: Task | None = setting(None, "What prompts call the spans.", READING)
+    task: Task | None = setting(None, "The word that prompts use for the spans.", READING)
     skip_bad: bool = setting(
         False, "Skip bad records and list them, instead of stopping at the first.", READING
     )
     trust_labels: bool = setting(
         False,
-        "Take every label as gold: a model's, incomplete ones, and those that look misread.",
+        "Treat all labels as gold, even if a model wrote them, they may be incomplete, or they look misread.",
         READING,
     )
     label_names: tuple[str, ...] = setting((), "Rename labels, as in 2=city.", READING, metavar="OLD=NEW")
@@ -106,11 +106,13 @@ class ReadOptions(Settings):
         for pair in self.label_names:
             old, _, new = pair.rpartition("=")
             if not (old.strip() and new.strip() and new.isprintable()):
-                raise InputError(f"a label's new name is given as in 2=city, not as {pair!r}")
+                raise InputError(f"--label-names takes OLD=NEW, as in 2=city, not {pair!r}")
         for pair in self.span_keys:
             part, _, key = pair.partition("=")
             if part.strip() not in ("start", "end", "label", "text") or not key.strip():
-                raise InputError(f"a span's start, end, label or text is named as in end=to, not as {pair!r}")
+                raise InputError(
+                    f"--span-keys takes start, end, label or text and a key, as in end=to, not {pair!r}"
+                )
 
     @property
     def keys_of_spans(self) -> dict[str, str]:

@@ -18,7 +18,7 @@ _TRUST = "If a person has checked them, pass --trust-labels"
 
 
 def with_origin(entry: Entry, trusted: bool) -> Entry:
-    """Labels that cover only part of a text would teach and score the rest as having no spans."""
+    """Applies `--trust-labels`. Without it, a text that may lack spans counts as unlabelled."""
     sentence = entry.sentence
     if trusted and not sentence.is_gold:
         return entry._replace(sentence=replace(sentence, labelled_by="person", teacher_saw=None))
@@ -78,8 +78,8 @@ def origin_notes(splits: Mapping[str, Sequence[Sentence]]) -> Iterator[str]:
     for name, sentences in splits.items():
         if counted := _counted(sentences):
             yield (
-                f"In {name}, {counted}. These are never scored, and systems learn only from labelled ones. "
-                f"{_TRUST}."
+                f"In {name}, {counted}. Such records are never scored, and no system learns from "
+                f"unlabelled ones. {_TRUST}."
             )
 
 

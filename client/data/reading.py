@@ -1,10 +1,10 @@
-"""Reading a file or folder of any layout: merging annotators, sanity checks, and the user's options."""
+"""Reading a file or folder of any layout, checking that it was read right, and applying the options."""
 
 import io
 import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 from ..core import Sentence, Span
 from ..errors import InputError
 from ..rules import Rules, joined
+from .annotators import merge_annotators
 from .files import BadRecord, FileLog, InputFile, Skipped, excerpt, open_input
 from .frames import InMemory, Table, as_source, rows_of
 from .options import NO_GROUPS, ReadOptions
@@ -27,10 +28,10 @@ log = logging.getLogger(__name__)
 
 DEFAULTS = ReadOptions()
 
-_FEW_BAD, _MAX_BAD_SHARE = 5, 0.2  # `--skip-bad` may pass either
+_FEW_BAD, _MAX_BAD_SHARE = 5, 0.2  # `--skip-bad` stops when both are exceeded
 _SYNTAX = re.compile(r"=|\[\d+\]")
 _CHOOSE = (
-    "Name what holds the labels, as in --label-column 3, --label-column entities.type or --span-keys label=4"
+    "Say where the labels are, as in --label-column 3, --label-column entities.type or --span-keys label=4"
 )
 
 
@@ -40,7 +41,7 @@ class ReadResult:
     notes: list[str]
     """What was left out or repaired."""
     skipped: list[str]
-    """Notes on the records that `--skip-bad` passed."""
+    """Notes on the records that `--skip-bad` left out."""
     rules: Rules
 
 
@@ -52,10 +53,10 @@ def read_sentences(path: str | Path | InMemory, reading: ReadOptions = DEFAULTS)
     found = read_paths([as_source(path)], reading)
     for note in found.skipped:
         log.warning("%s", note)
-    return [entry.sentence for entry in cut_up(found.entries, reading)]
+    return [entry.sentence for entry in cut_if_asked(found.entries, reading)]
 
 
-def cut_up(entries: Iterable[Entry], reading: ReadOptions) -> list[Entry]:
+def cut_if_asked(entries: Iterable[Entry], reading: ReadOptions) -> list[Entry]:
     """Documents as sentences, if `cut_sentences` asks for them. The spans decide some of the cuts."""
     return list(
         _with_positions(in_sentences(entries, every_record=True)) if reading.cut_sentences else entries
@@ -88,14 +89,19 @@ def read_paths(paths: Sequence[Path | Table], options: ReadOptions, roots: Seque
     if not any(entry.sentence.spans for entry in entries):
         problems += [unread for file in files for unread in file.unread][:1]
     if problems and not (options.trust_labels or options.as_predictions or options.label_column):
-        raise InputError(f"{problems[0]}. If the reading is right, pass --trust-labels")
+        raise InputError(f"{problems[0]}. If the labels were read correctly, pass --trust-labels")
     notes = [note for file in files for note in file.notes()] + merged
     notes += [] if options.trust_labels else [f"{problem}." for problem in problems]
     if numbers := _unnamed_numbers(entries, options):
         notes.append(f"Some labels are numbers. Name them, as in --label-names {numbers[0]}=city.")
     if rules := joined(part for file in files for part in file.rules):
-        notes.append(f"The data has rules ({rules.summary}). A copy in another layout needs them as --rules.")
-    return ReadResult(list(_with_positions(_apply_options(entries, options))), notes, skipped.notes(), rules)
+        notes.append(
+            f"The data has rules ({rules.summary}). If you convert it, give the original as --rules."
+        )
+    if options.keep_labels or options.label_names:
+        names = options.new_names
+        entries = [_relabelled(entry, names, options.keep_labels) for entry in entries]
+    return ReadResult(list(_with_positions(entries)), notes, skipped.notes(), rules)
 
 
 def _read_path(
@@ -128,7 +134,7 @@ def _read_path(
 def _check_skipped(
     path: Path | Table, bad: list[tuple[str, str]], kept: list[Entry], options: ReadOptions
 ) -> None:
-    """A record without spans reads well under a wrong layout too, so it does not count as a good one."""
+    """A wrong layout also gives records without spans, so those do not count as good records."""
     good = sum(bool(entry.sentence.spans) or options.as_predictions for entry in kept)
     if len(bad) > good or len(bad) > max(_FEW_BAD, _MAX_BAD_SHARE * (len(bad) + good)):
         raise InputError(
@@ -155,7 +161,7 @@ def _kept(found: Iterable[Entry], file: InputFile, options: ReadOptions) -> list
 
 
 def _with_first_document(entries: list[Entry], *, among_others: bool) -> list[Entry]:
-    """Running text before a file's first marker is a document, and so is an unmarked file in a folder."""
+    """The text before a file's first document marker is a document. So is an unmarked file in a folder."""
     unmarked = list(takewhile(lambda entry: entry.running_text and not entry.sentence.document, entries))
     if len(unmarked) == len(entries) and not among_others:
         return entries
@@ -164,7 +170,7 @@ def _with_first_document(entries: list[Entry], *, among_others: bool) -> list[En
 
 
 def _with_positions(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Readers count records. Cutting them, or merging annotators and files, changes the count."""
+    """Numbers each document's sentences again, since cutting and merging records changes their positions."""
     seen: Counter[str] = Counter()
     for entry in entries:
         if document := entry.sentence.document:
@@ -175,9 +181,9 @@ def _with_positions(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def _check_group_column(path: Path | Table, entries: list[Entry], options: ReadOptions) -> None:
-    """A misspelt name must not let a document be split."""
-    is_needed = options.group_column not in (None, NO_GROUPS) and not options.as_predictions
-    if is_needed and options.group_column and not any(entry.sentence.document for entry in entries):
+    """A misspelt --group-column would otherwise let splits divide the documents."""
+    is_needed = options.group_column not in (None, "", NO_GROUPS) and not options.as_predictions
+    if is_needed and not any(entry.sentence.document for entry in entries):
         raise InputError(
             f"{path}: no record has a value in {excerpt(options.group_column)}, which --group-column names"
         )
@@ -188,91 +194,20 @@ def _unnamed_numbers(entries: list[Entry], options: ReadOptions) -> list[str]:
     return sorted(filter(str.isdecimal, labels - options.new_names.keys()))
 
 
-def _apply_options(entries: Iterable[Entry], options: ReadOptions) -> Iterable[Entry]:
-    if options.keep_labels or options.label_names:
-        names = options.new_names
-        entries = (_relabelled(entry, names, options.keep_labels) for entry in entries)
-    return entries
-
-
 def _relabelled(entry: Entry, names: dict[str, str], kept: tuple[str, ...]) -> Entry:
+    def is_kept(label: str) -> bool:
+        return not kept or label in kept or names.get(label) in kept
+
     new = {
         span: Span(span.start, span.end, names.get(span.label, span.label), span.value)
         for span in entry.sentence.spans
-        if not kept or span.label in kept or names.get(span.label) in kept
+        if is_kept(span.label)
     }
     return entry._replace(
         sentence=replace(entry.sentence, spans=tuple(sorted(set(new.values())))),
-        unplaced=tuple((names.get(label, label), value) for label, value in entry.unplaced),
+        unplaced=tuple((names.get(label, label), value) for label, value in entry.unplaced if is_kept(label)),
         confidences=entry.confidences and {new[s]: c for s, c in entry.confidences.items() if s in new},
     )
-
-
-def merge_annotators(files: Sequence[list[Entry]]) -> tuple[list[Entry], list[str]]:
-    """The entries of all the files, and notes.
-
-    A text is known again by its record's id, or else by its place in a file with all the same texts.
-    """
-    if len(files) == 1 and all(entry.task_id is None for entry in files[0]):
-        return files[0], []
-    versions: dict[Hashable, list[Entry]] = defaultdict(list)
-    contents: dict[tuple[str, ...], int] = {}
-    for entries in files:
-        content = contents.setdefault(tuple(entry.sentence.text for entry in entries), len(contents))
-        repeats: Counter[Hashable] = Counter()
-        # Where an id has several texts, it is that of a document or a dialogue.
-        ids_are_of_texts = len({(e.task_id, e.sentence.split, e.sentence.text) for e in entries}) == len(
-            {(e.task_id, e.sentence.split) for e in entries}
-        )
-        for entry in entries:
-            text = (
-                content if entry.task_id is None else entry.task_id,
-                entry.sentence.text,
-                entry.sentence.split,
-                _stated_document(entry),
-            )
-            # One annotator's repeats are sentences of their own.
-            is_version = entry.partial or (ids_are_of_texts and entry.task_id and not entry.annotator)
-            versions[text, repeats[text, entry.annotator]].append(entry)
-            repeats[text, entry.annotator] += not is_version
-    groups = list(map(_most_trusted, versions.values()))
-    shared = [group for group in groups if len(group) > 1 and not group[0].partial]
-    disputed = [group for group in shared if len({entry.sentence for entry in group}) > 1]
-    notes = [f"Texts that several annotators labelled were read once ({len(shared):,})."] * bool(shared)
-    if disputed:
-        first = disputed[0][-1]
-        notes.append(
-            f"The annotators disagree on {len(disputed):,} of them, first at {first.place}: "
-            "of the versions with spans the most common was read, or else the last."
-        )
-    return [_majority_version(group) for group in groups], notes
-
-
-def _most_trusted(versions: list[Entry]) -> list[Entry]:
-    """A person's whole answer outranks a partial one, and the pre-labels that it corrects."""
-
-    def rank(entry: Entry) -> tuple[bool, bool, bool]:
-        return entry.sentence.is_gold, entry.sentence.labelled_by != "nobody", not entry.partial
-
-    best = max(map(rank, versions))
-    return [entry for entry in versions if rank(entry) == best]
-
-
-def _stated_document(entry: Entry) -> str | None:
-    """Ids may start again in each document. A name that comes from the path differs between annotators."""
-    document = entry.sentence.document
-    return document if document and not document.startswith(str(entry.sentence.file)) else None
-
-
-def _majority_version(versions: list[Entry]) -> Entry:
-    if len(versions) == 1:
-        return versions[0]
-    if versions[0].partial:
-        spans = {span for entry in versions for span in entry.sentence.spans}
-        return versions[0]._replace(sentence=replace(versions[0].sentence, spans=tuple(sorted(spans))))
-    # doccano gives each annotator every text, and no spans on those that were left to others.
-    votes = Counter(entry.sentence for entry in versions if entry.sentence.spans)
-    return max(reversed(versions), key=lambda entry: votes[entry.sentence])
 
 
 def check_labels(entries: Sequence[Entry]) -> Iterator[str]:
@@ -288,8 +223,9 @@ def check_labels(entries: Sequence[Entry]) -> Iterator[str]:
                 same_as_value.append((span.label, entry.sentence))
     if label := next(filter(_SYNTAX.search, first), None):
         yield (
-            f"{first[label].file}: the label {excerpt(label)} holds another layout's syntax, as CoNLL-U's "
-            "name=B-PER and WebAnno's PER[1] do. Restore its header, or pass --layout or --label-column"
+            f"{first[label].file}: the label {excerpt(label)} holds another layout's syntax, such as "
+            "CoNLL-U's name=B-PER or WebAnno's PER[1]. Restore the file's header, or pass --layout or "
+            "--label-column"
         )
     if {"NP"} < set(first) <= PHRASES:
         yield f"{first['NP'].file}: the labels are phrase chunks such as NP, and not entities. {_CHOOSE}"

@@ -44,12 +44,12 @@ class Entry(NamedTuple):
     error: str | None = None
     """Why `client extract` could not label the text. Only a file read as predictions has such entries."""
     task_id: str | None = None
-    """What other annotators' versions of this text have in common with it."""
+    """An id that all annotators' versions of this text share."""
     annotator: str | None = None
     partial: bool = False
-    """Whether the record judges only some of the text's spans, and others with its `task_id` judge more."""
+    """Whether the record accepts or rejects only some spans. Records with the same `task_id` cover others."""
     running_text: bool = False
-    """Whether the layout is one of running text, as CoNLL is, so that a file may be one document."""
+    """Whether the layout holds continuous text, as CoNLL does, so that a file may be one document."""
     truncated: bool = False
     """Whether its spans come from a reply that reached the token limit."""
     whole_document: bool = False
@@ -93,7 +93,7 @@ def numbered_document(file: str | None, number: int) -> str:
 
 
 def metadata_of(fields: Mapping[str, Any], group_column: str | None = None) -> Metadata:
-    """From a record's fields, by `field_key`, or else from its object `meta` or `metadata`."""
+    """A record's metadata, from its own fields or its `meta` or `metadata`. Names must be `field_key`s."""
     if isinstance(meta := fields.get("meta") or fields.get("metadata"), dict):
         own = {name: value for name, value in fields.items() if value is not None}
         fields = {field_key(name): value for name, value in meta.items()} | own
@@ -193,7 +193,7 @@ def native_metadata(sentence: Sentence) -> dict[str, Any]:
 
 
 def native_lines(corpus: Corpus, only: str | None = None) -> Iterator[bytes]:
-    """Each line states its split if there are several, or if every record stated it."""
+    """The corpus as JSONL. Lines have a `split` if the corpus has several, or if every record had one."""
     splits = [only] if only else list(corpus.splits)
     for split in splits:
         sentences = corpus.splits[split]

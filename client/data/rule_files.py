@@ -63,7 +63,7 @@ def _list_paths(table: dict[str, Any], folder: Path) -> dict[str, Path]:
 
 def _from_table(table: dict[str, Any], folder: Path) -> Rules:
     if unknown := table.keys() - _KEYS:
-        raise InputError(f"{excerpt(min(unknown))} is not one of {', '.join(_KEYS)}")
+        raise InputError(f"the key {excerpt(min(unknown))} is not one of {', '.join(_KEYS)}")
     if any(isinstance(part, dict) and "direct" in part for part in table.values()):
         raise InputError("`direct` must stand at the top of the file, above the first [table]")
     for name, path in _list_paths(table, folder).items():

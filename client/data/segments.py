@@ -31,7 +31,7 @@ def sentence_starts(text: str) -> Iterator[int]:
             if at + _WINDOW >= end:
                 yield from starts
                 break
-            # The window's end may cut a quotation or a word, so what is near it is left to the next.
+            # The window may end inside a quotation or a word, so the next window decides the cuts there.
             sure = [start for start in starts if start <= at + _WINDOW - _MARGIN]
             yield from sure
             at = sure[-1] if sure else at + _WINDOW - 2 * _MARGIN
@@ -58,7 +58,7 @@ def cut_document(document: Sentence, starts: Iterable[int]) -> Iterator[Sentence
 def document_sentences(
     document: Sentence, starts: Iterable[int], rejected: Iterable[tuple[int, int]]
 ) -> Iterator[tuple[int, Sentence]]:
-    """Each with its offset, without those that a rejected span touches: their labels are not all known."""
+    """Each sentence with its offset. One that a rejected span touches is left out, as it lacks a label."""
     size = len(document.text)
     marks = [Span(start, min(end, size), "") for start, end in rejected if 0 <= start < min(end, size)]
     marked = document.with_text(document.text, tuple(sorted([*document.spans, *marks])))
@@ -71,7 +71,7 @@ def document_sentences(
 
 
 def document_entries(document: Entry, rejected: Sequence[tuple[int, int]]) -> Iterable[Entry]:
-    """The document as one record or, if some of its spans were rejected, the sentences that are sound."""
+    """The document as one record or, if some of its spans were rejected, its other sentences."""
     return _sentences(document, rejected) if rejected else [document._replace(whole_document=True)]
 
 

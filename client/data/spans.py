@@ -17,9 +17,10 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _INSIDE_WORD = "spans start or end inside a word"
 _FIRST_UNSPACED = "\u0e00"  # Thai. Scripts from here on may have no spaces, or attach particles to names.
 
-_CRLF_AS_ONE = "texts have offsets that count a CRLF line end as one character, and were read so"
+_CRLF_AS_ONE = "texts have offsets that count a CRLF line end as one character, and were converted"
 _CRLF_AS_TWO = (
-    "texts have CRLF line ends, counted as two characters: if they are one, pass --offsets crlf-as-one"
+    "texts have CRLF line ends, which were counted as two characters. "
+    "To count them as one, pass --offsets crlf-as-one"
 )
 
 
@@ -74,13 +75,14 @@ def check_on_words(file: InputFile, spans: int) -> None:
     if inside > spans / 2 and (inside >= 5 or inside == spans > 1):
         raise file.error(
             None,
-            f"{inside:,} of {spans:,} {_INSIDE_WORD}. If they include their end, pass --offsets "
-            "code-points-inclusive. If they count words, pass --offsets tokens or tokens-inclusive, "
-            "and if they are right, --offsets code-points",
+            f"{inside:,} of {spans:,} {_INSIDE_WORD}. If a span includes its end offset, pass --offsets "
+            "code-points-inclusive. If offsets count words, pass --offsets tokens or tokens-inclusive. "
+            "If the spans are right as they are, pass --offsets code-points",
         )
 
 
 def on_words(text: str, spans: Iterable[Span]) -> bool:
+    """Whether every span lies in the text, and starts and ends at a word boundary."""
     return all(
         0 <= span.start < span.end <= len(text)
         and not (text[span.start].isspace() or text[span.end - 1].isspace())
@@ -110,7 +112,7 @@ class RawSpan:
     confidence: float | None = None
     value: str | None = None
     hint: str | None = None
-    """What may be its text, or else another name for it."""
+    """A string that may be the span's text, or another name for it such as a normalised value."""
 
 
 def from_utf16(text: str) -> Callable[[int], int]:
@@ -127,7 +129,7 @@ def same_words(first: str, second: str) -> bool:
 def resolve_offsets(
     text: str, raw_spans: Sequence[RawSpan], offsets: Offsets | None, file: InputFile, line: int
 ) -> list[Span]:
-    """The raw spans as spans of `text`. Quotes, where there are any, decide how offsets count."""
+    """The raw spans as spans of `text`. If they quote their texts, that decides how offsets count."""
     spans = _in_code_points(text, raw_spans, offsets, crlf_as_one=offsets == "crlf-as-one")
     if raw_spans and offsets in (None, "utf-16") and "\r\n" in text:
         shifted = _in_code_points(text, raw_spans, offsets, crlf_as_one=True)
@@ -200,6 +202,7 @@ def letters(text: str) -> str:
 
 
 def predictions_on(text: str, entry: Entry) -> list[Prediction]:
+    """The entry's spans, moved onto a text that has the same `letters`."""
     own = entry.sentence.text
     (_, ours), (_, theirs) = letters_of(text), letters_of(own)
     found = []

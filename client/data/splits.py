@@ -31,7 +31,7 @@ def data_files(folder: Path) -> list[Path]:
 
 
 def find_splits(folder: Path) -> tuple[dict[str, list[Path]], list[Path]]:
-    """The files or subfolders of each split, and those that belong to none. No splits: one pool."""
+    """The files or subfolders of each split, and those that belong to none. Unsplit data has only those."""
     children = _children(folder)
     found: dict[str, list[Path]] = defaultdict(list)
     others: list[Path] = []
@@ -55,7 +55,7 @@ def find_splits(folder: Path) -> tuple[dict[str, list[Path]], list[Path]]:
 
 
 def split_of(path: Path) -> str | None:
-    """The split that a name such as `eng.testb`, `train-00000.parquet` or `restauranttest.bio` tells."""
+    """The split that a name such as `eng.testb`, `train-00000.parquet` or `restauranttest.bio` stands for."""
     words = re.findall(r"[^\W\d_]+", path.name.lower())
     splits = {SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS}
     if not splits:
@@ -86,7 +86,7 @@ def _children(folder: Path) -> list[Path]:
 
 
 def few_documents(sentences: Sequence[Sentence]) -> int | None:
-    """How many documents there are, if too few to hold some out. A long record is a document too."""
+    """The number of documents if they are too few to hold some out, or else None. A long record is one."""
     sentences = [each for each in sentences if each.is_gold]
     names = {each.document for each in sentences} - {None}
     count = len(names) + sum(each.document is None for each in sentences)
@@ -95,7 +95,7 @@ def few_documents(sentences: Sequence[Sentence]) -> int | None:
 
 
 def without_lone_document(entries: list[Entry]) -> list[Entry]:
-    """A file of sentences that marks no boundary is no document, even if its layout calls it one."""
+    """Treats a file with no document boundary as independent sentences, and not as one document."""
     first = entries[0].sentence
     is_the_file = first.document and (first.document == first.file or first.document.endswith("#1"))
     if len(entries) == 1 or not is_the_file or any(e.sentence.document != first.document for e in entries):
@@ -117,7 +117,7 @@ def hold_out(
     sentences = [entry.sentence for entry in train]
     if count := few_documents(sentences):
         note = f"Train has too few documents ({count}) to hold out {' and '.join(sizes)}."
-        note += " Scores on it leave out one document at a time." * (count > 1)
+        note += " Each document is scored by systems that learned from the others." * (count > 1)
         return {"train": list(train)}, note
     documents = [each.document for each in sentences]
     groups = independent_groups([key(each.text) for each in sentences], documents)
@@ -142,8 +142,8 @@ def hold_out(
 def independent_groups(keys: Sequence[str], documents: Sequence[Hashable]) -> list[list[int]]:
     """The rows that must stay together: a document's, and copies of one text.
 
-    A heading that many documents share would tie them all. Then documents alone count, which is safe since
-    the copies of a scored text are left out of its pool.
+    A heading that many documents share would put them all in one group. In that case copies do not join
+    documents. This is safe, because the copies of a scored text are left out of its pool.
     """
     groups = _connected(keys, documents)
     if 3 * max(map(len, groups)) <= len(keys):

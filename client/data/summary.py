@@ -77,7 +77,11 @@ def catalog(listing: dict[str, Any]) -> RenderableType:
     ]
     return Group(
         _table(["name", "task", "here", "about", "terms and credit"], rows),
-        _plain(f"Those not here, but for media, are downloaded on first use to {listing['folder']}.", "dim"),
+        _plain(
+            f"A corpus that is not here is downloaded on first use to {listing['folder']}. "
+            "For media, bring your own copy.",
+            "dim",
+        ),
     )
 
 
@@ -117,7 +121,7 @@ def overview(corpus: Corpus, summary: dict[str, Any]) -> RenderableType:
 
 
 def highlighted(sentence: Sentence) -> Text:
-    """`[label : value]`, which shows the spans without colour too. Those that overlap are listed after."""
+    """`[label : value]`, which shows the spans without colour too. Overlapping spans follow the text."""
     shown, at = Text(), 0
     overlapping = []
     for span in sorted(sentence.spans, key=lambda span: (span.start, -span.end)):

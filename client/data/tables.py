@@ -17,7 +17,7 @@ SEPARATORS = "\t,;|"
 _ONE_COLUMN = "\0"
 _HEAD_ROWS = 30
 _PEEK = 20_000  # characters
-_QUOTE_ROWS = 1000  # from the first quote on, which show what a TSV's quotes are
+_QUOTE_ROWS = 1000  # examined from a TSV's first quote on, to tell CSV quoting from literal quotes
 _QUOTED_CELL = re.compile(r'(?<![^\t])"[^\t\r\n]*')
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 _LITERAL_QUOTE = re.compile(r'(?:^|\t)"(?:(?:[^"\t]|"")*+"[^\t]|[^"\t]*\t[^"]*$)')
@@ -70,7 +70,7 @@ def csv_rows(file: InputFile, names: Collection[str], separator: str | None = No
 
 
 def _with_text_quotes_escaped(file: InputFile, lines: Iterator[str], width: int) -> Iterator[str]:
-    """The first cell that opens with a quote may come late, so the question waits until then."""
+    """Escapes a TSV's quotes if they are part of the text. That is decided at the first quoted cell."""
     for number, line in enumerate(lines, 1):
         if '"' in line and _QUOTED_CELL.search(line):
             ahead = [line, *islice(lines, _QUOTE_ROWS)]
@@ -119,7 +119,7 @@ def headed_rows(
         if any(cell.strip() for cell in cells[len(keys) :]):
             cause = (
                 f"{counted(len(cells), 'cells')} where the table has {len(keys)}: "
-                "put quotes around text with a separator"
+                "put quotes around any cell that contains the separator"
             )
             file.reject(line, cause)
             continue
@@ -148,7 +148,7 @@ def _keys(file: InputFile, header: Row, names: Collection[str]) -> list[str]:
 
 
 def _is_padded(head: list[str], separator: str) -> bool:
-    """Whether a space follows each separator. Otherwise a first space is text, which offsets count."""
+    """Whether a space follows each separator. If not, a cell's first space is text, and offsets count it."""
     lines = [line for line in head if separator in line.rstrip(separator + " ")]
     return (
         bool(lines)

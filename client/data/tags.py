@@ -17,9 +17,10 @@ _SPACED = re.compile(r"[BIESLU]-[^\W\d]\S*")
 UNSPACED = re.compile(
     "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
 )  # Thai to Han
-# Fewer tokens than this may all be tagged. Parts of speech look like bare labels.
+# A file with fewer tokens may rightly have them all tagged. Bare labels get a lower limit, since
+# part-of-speech tags look the same.
 _MIN_TOKENS, _MIN_BARE_TOKENS = 30, 3
-_MIN_CHARACTERS = 8  # in a sentence, for them not to be words of one character
+_MIN_CHARACTERS = 8  # a shorter sentence may just be words of one character
 _UNNAMED = frozenset("BI")  # corpora of one entity type
 _POSITIONS = {"L": "E", "U": "S", "M": "I"}
 
@@ -107,8 +108,8 @@ class TagReader:
             if labels.count(label) == 1 and any(
                 other != label and other.startswith(label) for other in labels
             ):
-                cause = f"the tag {excerpt(self._new_last_tag)} seems cut off. If it is not, end the line"
-                raise BadTag(cause, -1)
+                cause = f"the tag {excerpt(self._new_last_tag)} seems cut off"
+                raise BadTag(f"{cause}. If it is whole, add a line break after it", -1)
 
     def _spans(self, tokens: Sequence[str], tags: Sequence[object], gaps: Sequence[str]) -> list[Span]:
         spans = []
@@ -150,7 +151,9 @@ class TagReader:
                     f"the tag {name} is a number: name the tags in order, as in --tag-names O,B-PER,I-PER"
                 )
             if not 0 <= int(name) < len(self._names):
-                raise BadRow(f"the tag {name} has no name: {len(self._names)} names were given, for 0 and up")
+                raise BadRow(
+                    f"the tag {name} has no name: only the tags 0 to {len(self._names) - 1} have one"
+                )
             return self._names[int(name)]
         if not isinstance(tag, str):
             raise BadRow(f"{excerpt(tag)} is not a tag")
@@ -173,6 +176,9 @@ class TagReader:
             raise BadRow(f"{excerpt(tag)} is not a tag")
         if self._first_of_spelling and spelling not in self._first_of_spelling:
             other = next(iter(self._first_of_spelling.values()))
-            raise BadRow(f"the tag {excerpt(tag)} is not written like the earlier tag {excerpt(other)}")
+            raise BadRow(
+                f"the tag {excerpt(tag)} is not written like the earlier tag {excerpt(other)}: "
+                "use one style, such as B-PER, throughout"
+            )
         self._first_of_spelling.setdefault(spelling, tag)
         return _POSITIONS.get(position, position), label and checked_label(label)

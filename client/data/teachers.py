@@ -56,7 +56,7 @@ def seen_by_teachers(sentences: Iterable[Sentence], corpus: Corpus | None = None
 
 
 def was_seen(sentence: Sentence, seen: Collection[str], split_over: int | None) -> bool:
-    """A system may have learned a long text in parts."""
+    """Whether `seen` has the text, or all the windows that a long text is trained on."""
     if text_id(sentence.text) in seen:
         return True
     parts = _parts([sentence], split_over)

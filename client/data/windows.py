@@ -132,7 +132,7 @@ def _across_cuts(
                 before = each.start - bridge.start if bridge.start else size
                 after = bridge.end - each.end if bridge.end < size else size
                 crossing.append((-min(before, after), number, each))
-    # Of two bridges that see one place, that with more context decides.
+    # Where two bridges overlap, the one with more context around the span decides.
     decided_by: dict[int, int] = {}
     added: dict[_Found, None] = {}
     for _, number, each in sorted(crossing, key=lambda each: each[:2]):
@@ -147,7 +147,7 @@ def _across_cuts(
 
 
 def _joins_items(text: str, span: _Found, confidences: Mapping[int, float]) -> bool:
-    """Whether a span runs on from a short line, and is less sure than a span in its place.
+    """Whether a span continues past a short line, and has less confidence than a span that it overlaps.
 
     Such a line is a heading or a list's item, not wrapped text. A tagger sees no line breaks, and would
     merge the names on neighbouring lines.
@@ -172,7 +172,7 @@ def _placed(window: Labelled, *, everywhere: bool = False) -> Iterator[_Found]:
 def training_windows(record: Sentence, split_over: int | None) -> list[Sentence]:
     """The sentences that `windows_of` gives, with their spans. Two are joined where a span crosses the cut.
 
-    So no example teaches a fragment of a name. What is scored is never cut in this way.
+    This keeps an example from teaching a fragment of a name. Scored texts are never cut in this way.
     """
     if split_over is None or len(record.text) <= split_over:
         return [record]

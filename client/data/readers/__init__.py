@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..files import InputFile, Match, excerpt
 from ..options import LAYOUTS, ReadOptions
 from ..records import Entry
-from . import conll, conllu, json, lines, rasa, spacy, standoff, tabular, webanno
+from . import conll, conllu, json, lines, rasa, spacy, standoff, tabular, webanno, xmi
 
 
 class Reader(NamedTuple):
@@ -36,7 +36,7 @@ READERS = {
     "tagged": Reader(lines.match_tagged, lines.read_tagged),
     "webanno": Reader(webanno.match_webanno, webanno.read_webanno),
     "xlsx": Reader(tabular.match_xlsx, tabular.read_xlsx),
-    "xmi": Reader(webanno.match_xmi, webanno.read_xmi),
+    "xmi": Reader(xmi.match_xmi, xmi.read_xmi),
 }
 
 
@@ -54,8 +54,10 @@ def _detect(file: InputFile, options: ReadOptions) -> str:
             return layout
     if any(matches.values()):
         return max(matches, key=lambda layout: matches[layout])
-    # Reading on finds a line that is too long, which is the likelier cause.
+    # This raises if one of the first lines is too long, which is then the likelier cause.
     (number, line), *_ = islice(file.lines(filled=True), len(file.head))
     raise file.error(
-        number, f"no known layout of labelled text starts with {excerpt(line)}. If it has one, pass --layout"
+        number,
+        f"no known layout of labelled text starts with {excerpt(line)}. If the file has labels, "
+        "name its layout with --layout. Plain text is for `client extract` and `client pick`",
     )

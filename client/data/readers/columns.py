@@ -73,7 +73,7 @@ def looks_like_tokens(head: list[list[str]]) -> bool:
 
 
 def find_columns(file: InputFile, head: list[Row], options: ReadOptions, *, tabs: bool) -> Columns:
-    """With `tabs` between the cells, a wider row cannot be a token that holds the separator."""
+    """`tabs` says that tabs separate the cells, so an extra cell cannot be the second word of a token."""
     at = _header_index(head, options)
     header = None if at is None else head[at][1]
     first_row = 0 if at is None else at + 1
@@ -84,7 +84,7 @@ def find_columns(file: InputFile, head: list[Row], options: ReadOptions, *, tabs
     body = [cells for cells in body if not cells[0].startswith("#")] or body
     rows = _usual(body)
     if not rows or len(rows[0]) < 2:
-        raise file.error(None, "no rows with a token and a tag were found")
+        raise file.error(None, "no rows with a token and a tag were found. Check --layout and --separator")
     columns = list(zip(*rows, strict=True))
     width, names = len(columns), [field_key(cell) for cell in header or []]
     keys = names[:width]
@@ -114,7 +114,7 @@ def find_columns(file: InputFile, head: list[Row], options: ReadOptions, *, tabs
         for at in range(token + 1, len(cells))
         if at not in tags and _END.search(cells[at]) and cells[at].lower() != cells[token].lower()  # a lemma
     )
-    # A row that lost its tag must not pass for a whole one, by ending in another column's tag.
+    # With two columns of tags, a row that lost its last tag would still end in a tag, and look whole.
     one_layer = not any(set(filter(is_tag, columns[at])) - OUTSIDE for at in others if at != token)
     tokens = columns[token]
     unspaced = sum(bool(UNSPACED.search(each)) for each in tokens) > len(tokens) / 2
@@ -137,6 +137,7 @@ def find_columns(file: InputFile, head: list[Row], options: ReadOptions, *, tabs
 
 
 def _usual(rows: list[list[str]]) -> list[list[str]]:
+    """The rows that have the most common width."""
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     return [cells for cells in rows if len(cells) == width]
@@ -185,7 +186,9 @@ def _tag_column(file: InputFile, columns: list[tuple[str, ...]], keys: list[str]
                 f"columns {' and '.join(numbers)} hold tags ({shown}): choose one, as in --label-column "
                 f"{numbers[0]}, or read nested spans with --label-column {','.join(numbers)}",
             )
-        file.note(0, f"column {first + 1} was read, and --label-column chooses finer labels: column {shown}")
+        file.note(
+            0, f"column {first + 1} was read. --label-column chooses a column of finer labels ({shown})"
+        )
         return first
     named = [at for at, key in enumerate(keys) if key in _TAG_NAMES]
     bare = [at for at, each in enumerate(columns) if at not in labelled and each.count("O") >= len(each) / 4]
@@ -203,6 +206,7 @@ def _is_bookkeeping(column: tuple[str, ...]) -> bool:
 
 
 def _runs(column: tuple[str, ...]) -> bool:
+    """Whether most cells are blank or repeat the cell above, as a sentence's number does."""
     return len(column) > 2 and sum(now in (before, "") for before, now in pairwise(column)) >= len(column) / 2
 
 

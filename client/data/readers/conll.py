@@ -124,7 +124,9 @@ def read_rows(
                 tokens, *layers, gaps=[""] * len(tokens) if columns.underscores else None
             )
             if "\n" in text:
-                raise BadRow('a token spans several lines: write a quote as """"')
+                raise BadRow(
+                    'a token spans several lines, probably after a lone quote. In CSV, write a quote as """"'
+                )
             reader.check_last_tag(file, block[-1][0])
         except BadRow as fault:
             file.reject(block[fault.index if isinstance(fault, BadTag) else 0][0], fault)
@@ -202,7 +204,7 @@ def _restarts(block: list[Row], cells: list[str]) -> bool:
 
 
 def _repaired(cells: list[str], columns: Columns) -> list[str]:
-    """A row typed with spaces among rows with tabs, or one that differs only in columns that are not read."""
+    """Fits a row to the usual width, if it has spaces for tabs or differs only in unread columns."""
     if columns.ragged and len(cells) > columns.token + 1 and cells[-1] != "_" and is_tag(cells[-1]):
         return [*(cells[:-1] + [""] * columns.width)[: columns.width - 1], cells[-1]]
     if len(spaced := " ".join(cells).split()) == columns.width:
@@ -213,12 +215,12 @@ def _repaired(cells: list[str], columns: Columns) -> list[str]:
     count = counted(len(cells), "columns")
     hint = "is the line cut off?" if len(cells) < columns.width else "does the token hold a separator?"
     if len(cells) > 2 and is_tag(cells[-1]):
-        hint += " If only columns that are not needed vary, pass --label-column last"
+        hint += " If the tag is always the last cell, pass --label-column last"
     raise BadRow(f"{count} where the other rows have {columns.width}: {hint}")
 
 
 def _splitter(head: list[str]) -> Callable[[str], list[str]]:
-    """Where the tag comes last, the rows that end in O show how many words of a longer row are its label."""
+    """Splits a line into cells. Rows that end in O show where the tag starts, since it may hold spaces."""
     plain = [cells for cells in map(_cells, head) if cells[-1:] == ["O"] and cells[0] != "-DOCSTART-"]
     last = Counter(map(len, plain)).most_common(1)[0][0] - 1 if plain else 0
     if any(" -X- _ " in line for line in head[:5] if "-DOCSTART-" not in line):  # Label Studio's

@@ -46,7 +46,7 @@ class Roles:
 
 
 class RoleFinder:
-    """Looks at a file's first records. Raises `BadRow` where they do not settle it."""
+    """Finds the roles from a file's first records. Raises `BadRow` if they are missing or ambiguous."""
 
     def __init__(self, file: InputFile, head: list[Record], options: ReadOptions) -> None:
         self._file = file
@@ -111,7 +111,7 @@ class RoleFinder:
         return self._elsewhere([name for name in offered if kinds[name] == "spans"])
 
     def _elsewhere(self, unreadable: list[str]) -> Roles:
-        """Labels deeper down under a usual name, or else under any name."""
+        """Looks for labels in nested fields with a usual name, and then in top-level fields of any name."""
         paths = [path for path in self._paths if not _NOT_GOLD.search(path)] if not self._labels else []
         paths = [p for p in paths if not p.startswith(NOT_SPANS) or p.partition(".")[0] in TOKEN_FIELDS]
         nested = [path for path in named(paths, _LABEL_FIELDS) if "." in path]
@@ -193,7 +193,7 @@ class RoleFinder:
         return sum(isinstance(value, dict) for value in self._values(path)) > len(self._head) / 2
 
     def _fits(self, name: str, form: str, labels: str) -> bool:
-        """Whether a field has as many words as there are tags, or holds what the spans cover."""
+        """Whether a field could be the text: it has a word for each tag, or holds what the spans cover."""
         votes = []
         for text, stated in zip(self._values(name), self._values(labels), strict=True):
             with suppress(BadRow):

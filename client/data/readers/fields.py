@@ -123,7 +123,7 @@ def _convention(
     rest: Iterator[tuple[int, Record]],
     options: ReadOptions,
 ) -> tuple[Convention, bool]:
-    """Moves records from `rest` to `head` until one has spans."""
+    """As `find_convention`. If no record of `head` has spans, more are moved there from `rest`."""
     sample: list[Stated] = []
     for at, (_, record) in enumerate(head):
         with suppress(BadRow):  # reported when its turn comes
@@ -235,6 +235,6 @@ def from_tags(
 ) -> Entry:
     tags = as_list(lookup(record, tag_field))
     if not set(map(type, tags)) <= {str, int}:
-        raise BadRow(f"{tag_field} must be a list of strings or numbers")
+        raise BadRow(f"{tag_field} must be a list of strings or numbers, but found {excerpt(tags)}")
     text, spans = reader.decode(_tokens(record, token_field), tags)
     return Entry(clean_sentence(text, spans, file, line, **metadata))

@@ -2,11 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
-
-import orjson
 
 from ..files import BadRow, InputFile, Match, excerpt
 from ..options import ReadOptions
@@ -34,7 +32,7 @@ def read_json(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
 
 def _records(file: InputFile, options: ReadOptions) -> Iterator[tuple[int, Record]]:
     finder = RecordFinder(file, options)
-    values = _lines(file, orjson.loads) if _is_json_lines(file) else _values(file, located=True)
+    values = _lines(file) if _is_json_lines(file) else _values(file, located=True)
     head = list(islice(values, 2))
     for first_line, value in chain(head, values):
         if isinstance(value, dict) and "rasa_nlu_data" in value:
@@ -56,13 +54,13 @@ def _records(file: InputFile, options: ReadOptions) -> Iterator[tuple[int, Recor
 
 
 class _Located(dict[str, Any]):
-    """An object of indented JSON."""
+    """An object of indented JSON, with the line on which it starts."""
 
     line = 0
 
 
 def _locate(objects: list[_Located], text: str, start: int, line: int) -> None:
-    """The parser gives objects in the order of their closing braces."""
+    """Sets each object's line. The parser gave `objects` in the order of their closing braces."""
     opened = []
     closing = iter(objects)
     for brace in _STRUCTURE.finditer(text, start):
@@ -75,12 +73,9 @@ def _locate(objects: list[_Located], text: str, start: int, line: int) -> None:
                 return
 
 
-def json_records(file: InputFile, *, exact: bool = False) -> Iterator[tuple[int, Any]]:
-    """Each line's value, in constant memory; or each item of a JSON array. With its line number.
-
-    `exact` is slower, and keeps whole numbers beyond 64 bits, as an id may be.
-    """
-    return _lines(file, json.loads if exact else orjson.loads) if _is_json_lines(file) else _values(file)
+def json_records(file: InputFile) -> Iterator[tuple[int, Any]]:
+    """Each line's value, in constant memory, or each item of a JSON array. Each has its line number."""
+    return _lines(file) if _is_json_lines(file) else _values(file)
 
 
 def _is_json_lines(file: InputFile) -> bool:
@@ -92,8 +87,8 @@ def _is_json_lines(file: InputFile) -> bool:
 
 def _is_whole_record(line: str) -> bool:
     try:
-        value = orjson.loads(line)
-    except orjson.JSONDecodeError:
+        value = json.loads(line)
+    except (ValueError, RecursionError):
         return False
     return not isinstance(value, list) or is_text_pair(value)
 
@@ -108,17 +103,13 @@ def _is_cut_record(first: str, file: InputFile) -> bool:
     )
 
 
-def _lines(file: InputFile, loads: Callable[[str], Any]) -> Iterator[tuple[int, Any]]:
-    for number, line in file.lines():
-        if line and not line.isspace():
-            try:
-                yield number, loads(line)
-            except (ValueError, RecursionError):
-                # Python writes NaN, which only its own parser reads.
-                try:
-                    yield number, json.loads(line.strip())
-                except (ValueError, RecursionError) as error:
-                    file.reject(number, _fault(error))
+def _lines(file: InputFile) -> Iterator[tuple[int, Any]]:
+    for number, line in file.lines(filled=True):
+        try:
+            # Not orjson, which refuses the NaN that Python writes, and rounds an id of over 64 bits.
+            yield number, json.loads(line.strip())
+        except (ValueError, RecursionError) as error:
+            file.reject(number, _fault(error))
 
 
 def _values(file: InputFile, *, located: bool = False) -> Iterator[tuple[int, Any]]:

@@ -54,7 +54,10 @@ def label_studio_adapter(file: InputFile, head: list[Record], options: ReadOptio
             only = "" if options.as_predictions else "only "
             file.note(line, f"tasks have {only}a model's predictions, which were read as its labels")
         if len(done) > 1:
-            file.note(line, f"tasks have several {source}: the ground truth was read, or else the last")
+            file.note(
+                line,
+                f"tasks have several {source}: the one marked as ground truth was read, or else the last",
+            )
         chosen = next((attempt for attempt in done if attempt.get("ground_truth")), done[-1] if done else {})
         results = [each for each in _objects(chosen.get("result")) if isinstance(each.get("value"), dict)]
         regions = [each for each in results if "start" in each["value"]]
@@ -149,7 +152,7 @@ def with_regions(
     spans = []
     for region in regions:
         if "paragraphlabels" in region:
-            raise BadRow("spans on Label Studio's Paragraphs are not read: label one text with Labels")
+            raise BadRow("spans on Label Studio's Paragraphs are not read. Use its Text and Labels tags")
         labels = next(filter(None, map(region.get, _LABELS)), None)
         if labels is None and _place(region) not in labelled and isinstance(region.get("taxonomy"), list):
             labels = [

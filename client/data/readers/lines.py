@@ -99,7 +99,7 @@ def find_delimiter(file: InputFile) -> str | None:
 def match_tagged(file: InputFile, options: ReadOptions) -> Match:
     if not find_delimiter(file):
         return Match.NONE
-    # With one word a line, it may be CoNLL between bars.
+    # With one word on each line, it may be CoNLL with | between the columns.
     return (
         Match.CERTAIN
         if any(len(line.split()) > 1 for line in file.head if not _is_comment(line))
@@ -180,7 +180,9 @@ def parse_inline(marked: str) -> tuple[str, list[Span]]:
 def marked_entry(marked: str, file: InputFile, line: int, **metadata: Unpack[Metadata]) -> Entry:
     text, spans = parse_inline(marked.strip())
     if "[" in text or "]" in text:
-        file.note_unread(line, "sentences have brackets that are no [label : value] and were kept as text")
+        file.note_unread(
+            line, "sentences have brackets that are not a [label : value] mark, which were kept as text"
+        )
     return Entry(clean_sentence(text, spans, file, line, **metadata))
 
 

@@ -18,7 +18,7 @@ _MIN_SPANS = 5  # for the absence of a kind of span to mean something
 
 
 class Stated(NamedTuple):
-    """A record's spans as it states them, with all that their offsets may count."""
+    """A record's spans as it states them, with the text and tokens that their offsets may refer to."""
 
     text: str | None
     tokens: list[str] | None
@@ -35,7 +35,7 @@ class Convention(NamedTuple):
     """Or `from 1`, or `from the start of the document`."""
 
     def describe(self) -> str:
-        end = "including" if self.inclusive else "ending before"
+        end = "including" if self.inclusive else "excluding"
         return f"spans were read as counting {f'{self.unit} {self.origin}'.strip()}, and {end} their end"
 
     def in_characters(self, record: Stated) -> tuple[str, list[RawSpan]]:
@@ -118,14 +118,14 @@ def _squeezed(text: str) -> str:
 
 
 def _has_text(record: Stated, raw: RawSpan) -> bool:
-    """Whether the span has a text to check. A hint that the record lacks is a name for something else."""
+    """Whether the span has a text to check. A hint counts only if it occurs in the record."""
     if raw.quote or not raw.hint:
         return bool(raw.quote)
     return raw.hint in (record.text or "") or _squeezed(raw.hint) in _squeezed("".join(record.tokens or ()))
 
 
 def _best_match(sample: Sequence[Stated], candidates: list[Convention], quoted: int) -> Convention | None:
-    """The first that matches the most texts, if those are more than half."""
+    """The convention under which the most spans cover their own texts, if more than half of them do."""
     best, most = None, quoted // 2
     for candidate in candidates:
         if (matches := sum(_matches(record, candidate) for record in sample)) > most:
@@ -149,7 +149,7 @@ def _matches(record: Stated, convention: Convention) -> int:
 
 
 def _check_hints(quoted: list[tuple[Stated, RawSpan]]) -> None:
-    """A wrong quote is reported with its record, but a hint is too unsure for that."""
+    """Raises if most spans do not cover their hints. One wrong hint, unlike a quote, proves nothing."""
     wrong = []
     for record, raw in quoted:
         text, hint = record.text or "", raw.hint or ""
@@ -182,21 +182,24 @@ def _includes_last_token(sample: Sequence[Stated], exclusive: Convention) -> boo
         return empty
     if not empty and len(found) >= _MIN_SPANS and any(end == start + 1 for _, start, end in found):
         return False
-    raise BadRow(f"the spans count tokens, and do not show whether the end is one of them. {_ASK}")
+    raise BadRow(f"the spans count tokens, and do not show whether the end token is included. {_ASK}")
 
 
 def _check_characters(sample: Sequence[Stated], has_tokens: bool) -> None:
-    """Stops where spans without their texts look like anything but half-open offsets of characters."""
+    """For spans without texts: raises if they seem to count tokens, or to include their end."""
     found = [(record, raw) for record in sample for raw in record.spans]
     if has_tokens and all(raw.end <= len(record.tokens or ()) for record, raw in found):
         cut = sum(not on_words(r.text or "", [Span(raw.start, raw.end, raw.label)]) for r, raw in found)
         # Text without spaces shows no cut words, but its spans would not all lie in its first part.
         longer = sum(len(record.text or "") > 1.3 * len(record.tokens or ()) for record, _ in found)
         if cut > len(found) / 2 or longer > max(4 * _MIN_SPANS, len(found) / 2):
-            raise BadRow(f"the spans seem to count tokens. {_ASK}, or --offsets code-points if they do not")
+            raise BadRow(
+                f"the spans seem to count tokens. {_ASK}. "
+                "If they count characters, pass --offsets code-points"
+            )
     empty = sum(raw.start == raw.end for _, raw in found)
     if empty > max(1, len(found) / 100) and all(raw.end < len(record.text or "") for record, raw in found):
         raise BadRow(
             f"{empty:,} spans end where they start. If spans include their end, pass --offsets "
-            "code-points-inclusive or tokens-inclusive, and if they do not, --offsets code-points"
+            "code-points-inclusive or tokens-inclusive. If they do not, pass --offsets code-points"
         )

@@ -81,7 +81,7 @@ def _read_rule(file: InputFile, item: "Node") -> None:
             else:
                 _add_rule(file, line, kind, name.value, [each for _, each in entries])
             return
-    file.note(line, "items that are no intent, synonym, regex or lookup table were skipped")
+    file.note(line, "items other than intents, synonyms, regexes and lookup tables were skipped")
 
 
 def _add_rule(file: InputFile, line: int, kind: str, name: str, entries: Any) -> None:
@@ -106,7 +106,7 @@ def _documents(file: InputFile) -> list["Node"]:
             if depth > MAX_DEPTH:
                 raise file.error(line, f"nested past the limit of {MAX_DEPTH} levels")
             if isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None):
-                raise file.error(line, "YAML aliases and tags are not read")
+                raise file.error(line, "YAML aliases and tags are not read. Write the value out")
         return list(yaml.compose_all(text, loader))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -121,7 +121,7 @@ def _field(node: "Node", name: str) -> "Node | None":
 
 def _items(file: InputFile, node: "Node | None") -> list["Node"]:
     if node is not None and node.value and not node.tag.endswith(":seq"):
-        raise file.error(node.start_mark.line + 1, "expected a list")
+        raise file.error(node.start_mark.line + 1, "expected a list, whose items start with '- '")
     return list(node.value) if node else []
 
 
@@ -140,7 +140,10 @@ def _examples(file: InputFile, node: "Node | None") -> Iterator[tuple[int, str]]
         if isinstance(text.value, str):
             yield item.start_mark.line + 1, text.value
         else:
-            file.reject(item.start_mark.line + 1, "the example has no text: is it in quotes?")
+            file.reject(
+                item.start_mark.line + 1,
+                "the example is not text. If it holds a colon or a bracket, put it in quotes",
+            )
 
 
 def _parse(example: str) -> tuple[str, list[Span]]:

@@ -48,7 +48,7 @@ LABEL_KEYS = (
 
 
 def kind_of(values: Iterable[Any]) -> str:
-    """What a field holds. A `label` may as well be the class of the whole sentence."""
+    """What a field holds: `spans`, `tags`, `empty` or `other`, such as the class of the whole sentence."""
     kind = "empty"
     for value in values:
         if (
@@ -89,7 +89,7 @@ def holds_annotations(value: Any) -> bool:
 
 
 def as_list(value: Any, *, words: bool = False) -> list[Any]:
-    """`words` says that plain text is a sentence, whose commas are its own."""
+    """A field's items, also from a cell's text. With `words`, that text is never split at commas."""
     if isinstance(value, list):
         return value
     if value is None or value != value:  # pandas writes NaN for an empty cell

@@ -224,7 +224,7 @@ def _label(item: dict[Any, Any], names: list[Any], placed: bool) -> Any:
 
 
 def _inner_label(item: dict[Any, Any], roles: dict[str, list[Any]], keys: Keys) -> Any:
-    """As in {"infons": {"type": "city"}} or {"annotations": [{"name": "city"}]}. Or else its own name."""
+    """A nested label, as in {"infons": {"type": "city"}}, or else the span's own `name`."""
     for value in item.values():
         objects = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
         if objects and not _has_offsets(objects, keys):

@@ -87,7 +87,7 @@ def _mentions(file: InputFile) -> Iterator[_Mention]:
 
 
 def _interpretations(text: str, mentions: list[_Mention]) -> Iterator[tuple[str, list[_Mention]]]:
-    """The ways in which tools count: a line end as one or two, an emoji as one or two, a byte-order mark."""
+    """Each way in which a tool may have counted line ends, emoji and a byte-order mark."""
     unix = text.replace("\r\n", "\n")
     for counted in dict.fromkeys([text, unix, unix.replace("\n", "\r\n")]):
         for convert in (int, from_utf16(counted)):
@@ -142,7 +142,7 @@ def read_pubtator(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
 
 
 def _text(lines: list[str]) -> str:
-    """Offsets count one character after the title, and its own last spaces unless an editor added them."""
+    """The title and abstract, a line break apart. Trailing spaces stay only if the offsets count them."""
     passages = [found[3] for found in map(_PASSAGE.fullmatch, lines) if found]
     mentions = [(int(m[1]), int(m[2]), m[3]) for m in map(_MENTION.fullmatch, lines) if m]
     texts = ("\n".join(passages), "\n".join(map(str.rstrip, passages)))

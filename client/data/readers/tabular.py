@@ -100,7 +100,7 @@ def read_rows(file: InputFile, rows: Iterator[Row], options: ReadOptions) -> Ite
         line, cells = next(row for row in filled if sum(map(bool, row[1])) == widest)
         is_data = any(_is_annotated(cell) or "O" in cell.split() or cell[:2] == "B-" for cell in cells)
         if not is_data and line <= next(_marked_lines(filled), line):
-            file.note(line, "a row without marks was taken as the header")
+            file.note(line, "the first row has no labels, so it was taken as the header")
             names = frozenset(filter(None, map(field_key, cells)))
     return read_records(file, headed_rows(file, chain(head, rows), names), options)
 
@@ -130,7 +130,7 @@ def read_parquet(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
 
 
 def read_frame(file: InputFile) -> tuple["pl.DataFrame", str]:
-    """With what `datasets` noted of it."""
+    """The Parquet file's table, and the metadata that Hugging Face's `datasets` stored in it."""
     import polars as pl
 
     file.unit = "row"

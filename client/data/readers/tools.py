@@ -57,7 +57,7 @@ def escaped_adapter(file: InputFile, head: list[Record], options: ReadOptions) -
 
 
 def exact_text(record: Record) -> str:
-    """`text_escaped` is `true` for a mere apostrophe, or else the text as a JSON string."""
+    """The original text. `text_escaped` holds it as a JSON string, or is `true` if only `'` was added."""
     with suppress(ValueError):
         if isinstance(text := json.loads(str(record[ESCAPED])), str):
             return text
@@ -134,7 +134,7 @@ def _has_spans(answers: Any) -> bool:
 
 
 def prodigy_adapter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewrite | None:
-    """Prodigy, which keeps what was turned down: whole examples, and single spans."""
+    """Prodigy, whose exports also hold the examples and spans that were rejected or ignored."""
 
     def rewrite(record: Record, line: int) -> Iterator[Record]:
         if record.get("answer") in _TURNED_DOWN:
@@ -205,7 +205,7 @@ def _by_user(record: Record, line: int) -> Iterator[Record]:
 
 
 def snips_adapter(file: InputFile, head: list[Record], options: ReadOptions) -> Rewrite | None:
-    """Snips NLU: an utterance as chunks of text of which some name a slot."""
+    """Snips NLU: an utterance is a list of chunks of text, and some chunks name a slot."""
 
     def rewrite(utterance: Record, line: int) -> Iterator[Record]:
         yield {name: value for name, value in utterance.items() if name != "data"} | _joined(utterance)

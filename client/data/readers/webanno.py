@@ -1,20 +1,16 @@
-"""The exports of WebAnno and INCEpTION: TSV 3, where `PER[1]` on several rows is one span, and UIMA XMI."""
+"""WebAnno TSV 3, from WebAnno or INCEpTION. The rows that share a tag such as `PER[1]` form one span."""
 
-import io
 import re
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from xml.sax import SAXParseException
-from xml.sax.handler import ContentHandler
-from xml.sax.xmlreader import AttributesImpl, Locator
 
 from ...core import Sentence, Span
-from ..files import MAX_DEPTH, BadRow, InputFile, Match, excerpt
+from ..files import BadRow, InputFile, Match, excerpt
 from ..options import ReadOptions
 from ..records import Entry, as_name
-from ..segments import document_entries, document_sentences
+from ..segments import document_sentences
 from ..spans import checked_label, clean_sentence, from_utf16
 from ..tables import first_cells
 
@@ -23,16 +19,6 @@ _STACKED = re.compile(r"(?:\\.|[^\\|])+")
 _NUMBERED = re.compile(r"(.*)(?<!\\)\[(\d+)\]")
 _ESCAPE = re.compile(r"\\([\\\[\]|_;*tnrf]|->)")
 _CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
-
-_START = re.compile(r"<(\?xml|!DOCTYPE|!--|\w+:XMI)")
-_STRUCTURE = {
-    "Sentence",
-    "Paragraph",
-    "DocumentMetaData",
-    "DocumentAnnotation",
-    "TagsetDescription",
-    "METADATA",
-}
 
 
 @dataclass(frozen=True)
@@ -171,7 +157,7 @@ def _add_sentence(
 
 
 def _find(cell: str, text: str, after: int) -> tuple[int, int]:
-    """By its text: a row's offsets count from the document's start, whose white space the file lacks."""
+    """Finds a token by its text. Its offsets count white space between sentences, which the file lacks."""
     for token in (_unescaped(cell), cell):
         if (start := text.find(token, after)) >= 0:
             return start, start + len(token)
@@ -179,7 +165,7 @@ def _find(cell: str, text: str, after: int) -> tuple[int, int]:
 
 
 def _identifiers(cells: list[str], column: _Column) -> dict[int, str]:
-    """By each span's index among those stacked on this token. `*` is a span without one."""
+    """Knowledge-base ids, by the span's index among those on this token. `*` means that a span has none."""
     if column.identifier is None or column.identifier >= len(cells):
         return {}
     stacked = (_NUMBERED.sub(r"\1", each) for each in _STACKED.findall(cells[column.identifier].strip()))
@@ -193,103 +179,3 @@ def _labels(cell: str, column: _Column) -> Iterator[tuple[str, str | None]]:
         if label != "_":
             unnamed = label == "*" or "." in column.feature
             yield checked_label(column.layer if unnamed else _unescaped(label)), numbered and numbered[2]
-
-
-@dataclass(frozen=True)
-class _Element:
-    line: int
-    prefix: str
-    name: str
-    attributes: dict[str, str]
-
-
-class _Collector(ContentHandler):
-    def __init__(self, file: InputFile) -> None:
-        super().__init__()
-        self.elements: list[_Element] = []
-        self._file = file
-        self._depth = 0
-        self._place = Locator()
-
-    def setDocumentLocator(self, locator: Locator) -> None:
-        self._place = locator
-
-    def startElement(self, name: str, attrs: AttributesImpl) -> None:
-        line = self._place.getLineNumber() or 0
-        self._depth += 1
-        if self._depth > MAX_DEPTH:
-            raise self._file.error(line, f"nested past the limit of {MAX_DEPTH} levels")
-        prefix, _, local = name.rpartition(":")
-        if local != "Token":
-            self.elements.append(_Element(line, prefix, local, dict(attrs.items())))
-
-    def endElement(self, name: str) -> None:
-        self._depth -= 1
-
-
-def match_xmi(file: InputFile, options: ReadOptions) -> Match:
-    return Match.CERTAIN.when(_START.match(file.head[0].lstrip()))
-
-
-def read_xmi(file: InputFile, options: ReadOptions) -> Iterator[Entry]:
-    elements = _elements(file)
-    texts = [element for element in elements if "sofaString" in element.attributes]
-    if len(texts) != 1:
-        raise file.error(None, f"UIMA XMI with one text (sofaString) is read, but this XML has {len(texts)}")
-    text = texts[0].attributes["sofaString"]
-    convert = int if options.offsets == "code-points" else from_utf16(text)  # UIMA is Java
-    custom = {name[6:] for name, uri in elements[0].attributes.items() if uri.endswith("/custom.ecore")}
-    starts, spans, rejected, others = [], [], [], {}
-    for element in elements:
-        label = _label(element, custom, options.label_column)
-        if "end" in element.attributes and not label and element.name not in _STRUCTURE:
-            others[element.name] = element.line
-        if "end" not in element.attributes or not (label or element.name == "Sentence"):
-            continue
-        offsets = element.attributes.get("begin", "0"), element.attributes["end"]
-        start, end = (convert(int(at)) if at.isdecimal() and len(at) < 20 else -1 for at in offsets)
-        if not 0 <= start <= end <= len(text):
-            cause = f"the span {excerpt('-'.join(offsets))} is outside the text of {len(text)} characters"
-            file.reject(element.line, cause)
-            rejected.append((start, end))
-        elif element.name == "Sentence":
-            starts.append(start)
-        elif label and start < end:  # An empty one, such as E3C's METADATA, describes the document.
-            spans.append(Span(start, end, label, as_name(element.attributes.get("identifier"))))
-    if others:
-        file.unread.append(
-            f"{file.name}: no span was read, but it has annotations of {excerpt(', '.join(others))}. "
-            f"Name their type and feature, as in --label-column {next(iter(others))}.value"
-        )
-    try:
-        whole = clean_sentence(text, spans, file, 0, document=file.source)
-    except BadRow as fault:
-        raise file.error(texts[0].line, fault) from None
-    whole = replace(whole, line=texts[0].line)
-    if not starts:
-        return iter(document_entries(Entry(whole), rejected))
-    return (Entry(sentence) for _, sentence in document_sentences(whole, starts, rejected))
-
-
-def _label(element: _Element, custom: set[str], chosen: str | None) -> str | None:
-    """A named entity's value, or a custom layer's name. Relations have offsets too, but are not spans."""
-    layer, _, feature = (chosen or "").rpartition(".")
-    if layer:
-        return (element.attributes.get(feature, "").strip() or layer) if element.name == layer else None
-    if (element.prefix not in custom and element.name != "NamedEntity") or "Governor" in element.attributes:
-        return None
-    feature = feature or ("value" if element.name == "NamedEntity" else "label")
-    return element.attributes.get(feature, "").strip() or element.name
-
-
-def _elements(file: InputFile) -> list[_Element]:
-    from defusedxml import DefusedXmlException, sax
-
-    collector = _Collector(file)
-    try:
-        sax.parse(io.StringIO(file.read_text().lstrip(), newline=""), collector, forbid_dtd=True)
-    except SAXParseException as error:
-        raise file.error(error.getLineNumber(), f"not valid XML, or cut off ({error.getMessage()})") from None
-    except DefusedXmlException:
-        raise file.error(None, "XML with a DOCTYPE or entities of its own is not read") from None
-    return collector.elements

@@ -1,7 +1,7 @@
 import pytest
 
 from slotbench.client.data import ReadOptions, download
-from slotbench.client.data.reading import cut_up, read_paths
+from slotbench.client.data.reading import cut_if_asked, read_paths
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def read(write):
     def read(name, content=None, **options):
         found = read_paths([name if content is None else write(name, content)], ReadOptions(**options))
         read.notes = " ".join(found.notes + found.skipped)
-        sentences = [entry.sentence for entry in cut_up(found.entries, ReadOptions(**options))]
+        sentences = [entry.sentence for entry in cut_if_asked(found.entries, ReadOptions(**options))]
         return [(each.text, [(span.label, each.value(span)) for span in each.spans]) for each in sentences]
 
     return read

@@ -167,3 +167,10 @@ def test_a_named_corpus_or_sentences_as_a_side():
 def test_sides_that_do_not_line_up(write, pred, message):
     with pytest.raises(InputError, match=message):
         score(write("gold", "to [c : Oslo]\nhello\nbye\n"), write("pred", pred))
+
+
+def test_keep_labels_also_drops_values_that_are_not_in_the_text():
+    gold = {"text": "to Oslo now", "spans": [[3, 7, "city"], [8, 11, "time"]]}
+    unplaced = [{"label": "time", "value": "later"}, {"label": "city", "value": "Rome"}]
+    found = score([gold], [gold | {"unplaced": unplaced}], reading=ReadOptions(keep_labels=("city",)))
+    assert (found.gold, found.predicted, found.correct) == (1, 2, 1)

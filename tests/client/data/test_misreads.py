@@ -139,7 +139,7 @@ BAD = {
 
 
 def check_skips(read, path, place):
-    with pytest.raises(InputError, match=f"{place}: .*pass --skip-bad$"):
+    with pytest.raises(InputError, match=f"{place}: .*pass --skip-bad to leave it out$"):
         read(path)
     assert read(path, skip_bad=True) == [(OSLO, [("city", "Oslo")]), (BERN, [("city", "Bern")])]
     assert read.notes.count("Skipped ") == 1

@@ -218,3 +218,16 @@ def test_cutting_and_renaming_keep_the_metadata(write):
 
 def test_a_named_corpus_gives_its_files_without_this_machines_folders():
     assert load_corpus("demo").splits["dev"][1].file == "demo/dev.jsonl"
+
+
+def test_ids_of_over_64_bits_stay_distinct(write):
+    ids = [2**70, 2**70 + 1]
+    found = read_sentences(write("a.jsonl", jsonl(*(NYC | {"id": id} for id in ids))))
+    assert [each.id for each in found] == list(map(str, ids))
+
+
+def test_a_bad_line_can_be_skipped_among_lines_with_nan(write):
+    line = jsonl(NYC | {"score": float("nan")})
+    assert (
+        len(read_sentences(write("a", line * 2 + line[:12] + "\n" + line), ReadOptions(skip_bad=True))) == 3
+    )

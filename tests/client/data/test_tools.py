@@ -41,7 +41,7 @@ RIGHT = {
     "gliner.json": ([("Mira Holt visits Oslo", [("person", "Mira Holt"), ("city", "Oslo")])], "including"),
     "tokenspans.jsonl": (
         [("Mira Holt visits New York", [("person", "Mira Holt"), ("city", "New York")])],
-        "ending before",
+        "excluding their end",
     ),
     "snips.json": ([FLY], ""),
     "pubtator.txt": (
