@@ -41,7 +41,9 @@ def choose_cell(
             pl.col("sentences") > 0, ~pl.col("baseline") | pl.col("id").is_in([cell, *recommended])
         )
         if cells.is_empty():
-            raise InputError(f"{folder} holds no replies yet.")
+            raise InputError(
+                f"{folder} holds no replies yet. Run `client evaluate` or `client select` first."
+            )
         cells = _narrowed(_narrowed(cells, "id", cell, folder), "data", data, folder)
         if cells["data"].n_unique() > 1:
             raise InputError(f"{folder} holds several corpora, so give --data: {_listed(cells, 'data')}")
@@ -83,7 +85,8 @@ def choose_cell(
         chosen = stored[row["id"]]
         if not system_class(chosen.recipe.system).runs_here:
             raise InputError(
-                f"{row['name']} is another tool's output, which cannot label new text. Give --cell."
+                f"{row['name']} is another tool's output, which cannot label new text. "
+                "Choose another with --cell."
             )
         if row["id"] in selected["id"] and not (cell or system):
             reason = "as selected"
@@ -121,7 +124,7 @@ def _running_here(cells: Mapping[str, Cell]) -> list[str]:
 
 
 def _best_of_each_model(cells: pl.DataFrame) -> pl.DataFrame:
-    """On the split where most cells compete, and on test only if no other has as many."""
+    """The best cells on the split that has the most cells. In a tie, test comes last."""
     split = max(sorted(set(cells["split"])), key=lambda name: (len(cells.filter(split=name)), name != "test"))
     return cells.filter("best", split=split)
 

@@ -76,7 +76,7 @@ class ModelConnection:
             return await asyncio.shield(refresh)
         finally:
             self._waiting -= 1
-            # Ctrl-C stops a first download or training, but a reconnection goes on for the next caller.
+            # Ctrl-C stops a first download or training. A reconnection continues, for the next caller.
             if not self._waiting and not self._has_connected and refresh.cancel():
                 self._refresh = None
 

@@ -26,7 +26,7 @@ Texts = str | Iterable[str | Mapping[str, Any] | Sentence | Document]
 
 
 def documents_in(texts: Texts | Frame, column: str | None, *, with_fields: bool = True) -> Iterator[Document]:
-    """Without `with_fields`, only a frame's texts are read."""
+    """Each text as a `Document`. Without `with_fields`, a frame's other columns are not read."""
     number = 0
     try:
         records, number = _records(texts, column, with_fields), 1

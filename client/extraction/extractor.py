@@ -1,7 +1,6 @@
 """Labelling new text with any system."""
 
 import asyncio
-import json
 import weakref
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -16,13 +15,11 @@ from ..config.files import EXTRACTOR_NAME, extractor_file, read_extractor, valid
 from ..config.functions import PREFIX, Function, loaded_system, name_of
 from ..config.recipe import Recipe
 from ..core import SPLIT_OVER, Corpus, Sentence, Task
-from ..data import native_record, read_sentences
+from ..data import read_sentences
 from ..data.frames import Frame, is_frame
 from ..data.objects import is_collection, is_sentence
 from ..data.readers.rasa import role_labels
-from ..data.records import training_record
 from ..data.windows import training_windows
-from ..digest import short_id
 from ..errors import InputError
 from ..llm.model import ClientLimits, Model
 from ..progress import say
@@ -32,16 +29,15 @@ from ..runs.folder import DATABASE_NAME
 from ..runs.overwriting import check_output, files_behind, writing_to
 from ..runs.run import Run, folder_of
 from ..runs.silver import STUDENT_NAME
-from ..systems import guide_of, learns_from_rules, make_system, system_class
+from ..systems import make_system, system_class
 from ..systems.system import SystemSpec
-from ..systems.values import learned_synonyms
 from .choice import choose_cell
 from .documents import Texts, documents_in
-from .folder import MODEL, TAGGER, copy_model, is_folder, replacing_folder, with_weights
+from .folder import is_folder, replacing_folder, with_weights
 from .result import Extraction, Extractions, with_results
+from .saving import FORMAT, extractor_json, unless_stale
 from .session import ExtractorSession
 
-FORMAT = 2
 _MAX_TEXTS_WITHOUT_A_BAR = 100
 F = TypeVar("F", bound=Frame)
 Cache = str | Path | None
@@ -50,16 +46,19 @@ _opening_a_session = Lock()
 
 @dataclass(frozen=True, kw_only=True)
 class Extractor(ExtractorSettings):
-    """Connects, and trains its tagger, at the first call. Any number of threads and tasks may share it."""
+    """Labels new text. Any number of threads and tasks may share one extractor.
+
+    It connects to its model, or trains its tagger, at the first call.
+    """
 
     recipe: Recipe
     examples: Sequence[Sentence] = field(default=(), repr=False)
-    """Or a corpus, or whatever `read_sentences` takes."""
+    """The labelled sentences to learn from: a list, a corpus, or whatever `read_sentences` takes."""
     rules: Rules = NO_RULES
     """Word lists, patterns and synonyms, as from `read_rules`."""
     task: Task = "entities"
     model: Model = field(default_factory=Model)
-    """Left out, the one that serve.sh has running."""
+    """The language model. By default, the one that serve.sh is running."""
     trained: Mapping[str, Any] | None = field(default=None, repr=False)
     """What `save` stored of a tagger. It is used only with the system and examples that it came from."""
     role_labels: Sequence[str] = field(default=(), repr=False)
@@ -83,10 +82,10 @@ class Extractor(ExtractorSettings):
         cell: str | None = None,
         system: str | Function | None = None,
     ) -> "Extractor":
-        """With the system that the run's report recommends. `system` may name a baseline.
+        """An extractor with the system that the run's report recommends. `system` may name a baseline.
 
-        A `Run` chooses among its own cells, and a folder among all that it holds. A folder holds no
-        function, so give yours again as `system`.
+        Given a `Run`, it chooses among that run's cells. Given a folder, it chooses among all the folder's
+        cells. A folder never stores your own function, so pass that again as `system`.
         """
         student = folder_of(folder) / STUDENT_NAME
         if student.exists() and not student.with_name(DATABASE_NAME).exists():
@@ -109,7 +108,7 @@ class Extractor(ExtractorSettings):
 
     @classmethod
     def from_corpus(cls, corpus: Corpus, recipe: Recipe, model: Model | None = None) -> "Extractor":
-        """Nothing is being scored, so every split gives examples."""
+        """An extractor that learns from every split of the corpus, since nothing is being scored."""
         examples = [sentence for split in corpus.splits.values() for sentence in split]
         return cls(
             recipe=replace(recipe, silver=None),
@@ -128,7 +127,7 @@ class Extractor(ExtractorSettings):
         *,
         guidelines: str | None = None,
     ) -> "Extractor":
-        """From labels alone, or labels with descriptions, and the text of any annotation guidelines."""
+        """An extractor that needs no examples. `labels` are names, or a mapping of names to descriptions."""
         descriptions = dict(labels) if isinstance(labels, Mapping) else dict.fromkeys(labels, "")
         recipe = Recipe(
             format="json", decoding="grounded", shots=0, descriptions=descriptions, guidelines=guidelines
@@ -137,7 +136,7 @@ class Extractor(ExtractorSettings):
 
     @classmethod
     def load(cls, path: str | Path) -> "Extractor":
-        """A file or folder from `save`, or a file with only a recipe's settings."""
+        """Opens a file or folder that `save` wrote, or a file with only a recipe's settings."""
         path = extractor_file(Path(path))
         table = read_extractor(path)
         if "recipe" not in table:
@@ -147,9 +146,9 @@ class Extractor(ExtractorSettings):
         return validated(cls, with_weights(table, path), path)
 
     def save(self, path: str | Path) -> None:
-        """A name that ends in .json gives one file, and any other a folder that also holds the weights.
+        """Writes one file if the name ends in .json, and otherwise a folder that also holds the weights.
 
-        Neither holds a key or a header.
+        API keys and headers are never saved.
         """
         if self.recipe.system.startswith(PREFIX):
             raise InputError("Your own function cannot be exported, since an extractor never holds code.")
@@ -172,7 +171,7 @@ class Extractor(ExtractorSettings):
     def extract(self, texts: Texts | Frame, *, cache: Cache = None, column: str | None = None) -> Any:
         """An `Extraction` for each text or record, in order. A frame comes back with more columns.
 
-        `column` names the text's field. Replies that are in the file `cache` are not asked for again.
+        `column` names the text's field. `cache` is a file that stores the model's replies for later calls.
         """
         session = self.session
         found = session.run(self._label(session, texts, cache, column))
@@ -200,7 +199,10 @@ class Extractor(ExtractorSettings):
         total: int | None = None,
         column: str | None = None,
     ) -> None:
-        """Hands on each result in order, in constant memory. `total` sizes the progress bar, in texts."""
+        """Calls `on_extraction` with each result, in order and in constant memory.
+
+        `total` is the number of texts, for the progress bar.
+        """
         self._check_batch(cache)
         if self.uses_batches and isinstance(texts, Iterator):
             raise InputError("With `batch`, the texts are read more than once. Give a list, not an iterator.")
@@ -218,7 +220,10 @@ class Extractor(ExtractorSettings):
         await session.run_async(session.stream(documents, deliver, Path(cache) if cache else None, total))
 
     def close(self) -> None:
-        """Disconnects, and stops a server that it started. So does `with`, dropping it, or Python's exit."""
+        """Disconnects, and stops any server that the extractor started.
+
+        This also happens at the end of a `with` block, at garbage collection, and when Python exits.
+        """
         self._close(timeout=None)
 
     def __enter__(self) -> Self:
@@ -239,7 +244,7 @@ class Extractor(ExtractorSettings):
 
     @property
     def labels(self) -> list[str]:
-        """A tuned model may bring more."""
+        """The labels of the examples, the recipe and the rules. A tuned model may know more."""
         of_rules = make_system(self.spec).labels if self.recipe.system == "rules" else ()
         named = *self.recipe.descriptions, *self.recipe.wording, *self.rules.direct, *of_rules
         return sorted({*self.spec.pool.labels, *named})
@@ -272,7 +277,7 @@ class Extractor(ExtractorSettings):
         # Votes give a confidence of their own.
         if self.min_confidence is not None and recipe.asks_a_model and recipe.votes == 1:
             recipe = replace(recipe, confidence=True)
-        exported = _unless_stale(self.trained, recipe, self.examples, self.rules)
+        exported = unless_stale(self.trained, recipe, self.examples, self.rules)
         pool, roles = Pool(parts, allow_same_text=True), role_labels(self.examples).union(self.role_labels)
         return SystemSpec(recipe, pool, self.task, exported=exported, rules=self.rules, role_labels=roles)
 
@@ -282,35 +287,7 @@ class Extractor(ExtractorSettings):
         return session if session and session.thread.accepts_work else None
 
     def _as_json(self, folder: Path | None) -> str:
-        """Writes the weights into `folder`, if there is one."""
-        pool, recipe, model = self.spec.pool, self.recipe, self.model
-        if guide := guide_of(recipe):  # It names a folder by its whole path, which reads the same anywhere.
-            recipe = replace(recipe, guide=guide.system)
-        learned = _export_tagger(self.spec, folder)
-        if folder and recipe.asks_a_model and copy_model(model, folder / MODEL):
-            model = replace(model, name=MODEL)
-        holds = sorted(each.name for each in folder.iterdir()) if folder else []
-        needs_examples = self._uses_examples and (recipe.asks_a_model or TAGGER not in holds)
-        examples = pool.sentences if needs_examples else []
-        # Without examples, the labels must come from the recipe.
-        labels = dict.fromkeys(() if examples else pool.labels, "") | dict(recipe.descriptions)
-        # So must the normalised values that they had.
-        rules = self.rules if examples else learned_synonyms(pool.sentences).updated(self.rules)
-        source = _training_fingerprint(recipe, examples, rules)
-        content = {
-            "format": FORMAT,
-            "recipe": replace(recipe, descriptions=labels).changes | recipe.names,
-            "task": self.task,
-            "split_over": self.split_over,
-            "min_confidence": self.min_confidence,
-            "model": model.to_dict(),
-            **({"holds": holds} if folder else {}),
-            "trained": {**learned, "source": source} if learned else None,
-            "examples": [_saved_example(each, recipe) for each in examples],
-            **({"rules": rules.to_dict()} if rules else {}),
-            **({"role_labels": sorted(self.spec.role_labels)} if self.spec.role_labels else {}),
-        }
-        return json.dumps(content, ensure_ascii=False, default=str)
+        return extractor_json(self.recipe, self.spec, self.model, self, folder)
 
     def _close(self, timeout: float | None) -> None:
         if session := vars(self).pop("_session", None):
@@ -329,20 +306,6 @@ class Extractor(ExtractorSettings):
         if self.uses_batches and not cache:
             raise InputError("With `batch`, give `cache`: the file that batches deliver their replies to.")
 
-    @property
-    def _uses_examples(self) -> bool:
-        return bool(self.recipe.shots) or self.recipe.intents or not self.recipe.asks_a_model
-
-
-def _saved_example(sentence: Sentence, recipe: Recipe) -> dict[str, Any]:
-    """Silver examples stay silver, so that this extractor's output still names what their teacher saw."""
-    origin = {"labelled_by": sentence.labelled_by, "teacher_saw": sentence.teacher_saw}
-    return _learned_record(sentence, recipe) | ({} if sentence.is_gold else origin)
-
-
-def _learned_record(sentence: Sentence, recipe: Recipe) -> dict[str, Any]:
-    return training_record(sentence) if recipe.intents else native_record(sentence)
-
 
 def _sentences_of(examples: Any) -> Sequence[Sentence]:
     if isinstance(examples, Corpus):
@@ -352,33 +315,3 @@ def _sentences_of(examples: Any) -> Sequence[Sentence]:
         if all(map(is_sentence, examples)):
             return cast(Sequence[Sentence], examples)
     return read_sentences(examples)
-
-
-def _export_tagger(spec: SystemSpec, folder: Path | None) -> Mapping[str, Any] | None:
-    """What the tagger has learned. In an export folder, it may also write files."""
-    if not (tagger := _tagger_of(spec.recipe)):
-        return None
-    system = make_system(replace(spec, recipe=tagger))
-    return system.export_into(folder / TAGGER) if folder else system.export()
-
-
-def _unless_stale(
-    trained: Mapping[str, Any] | None, recipe: Recipe, examples: Sequence[Sentence], rules: Rules
-) -> dict[str, Any] | None:
-    """None if the saved tagger came from another system, other examples or other rules."""
-    learned = dict(trained or {})
-    source = learned.pop("source", None)
-    return learned if learned and source == _training_fingerprint(recipe, examples, rules) else None
-
-
-def _tagger_of(recipe: Recipe) -> Recipe | None:
-    """A prompt has nothing to train but its guide."""
-    return guide_of(recipe) if recipe.asks_a_model else recipe
-
-
-def _training_fingerprint(recipe: Recipe, examples: Sequence[Sentence], rules: Rules) -> str:
-    tagger = _tagger_of(recipe)
-    features = [rules.features_id] if rules.names and learns_from_rules(recipe) else []
-    records = [_learned_record(each, recipe) for each in examples]
-    intents = ["intents"] * recipe.intents
-    return short_id([tagger and [tagger.system, tagger.training.id], records, *features, *intents])

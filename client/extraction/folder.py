@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..llm.model import Model
 
 TAGGER, MODEL = "tagger", "model"
-"""The subfolders for a tagger's weights and a language model's. The file's key `holds` lists those it has."""
+"""The subfolders for a tagger's and a language model's weights. The key `holds` lists those that exist."""
 
 
 def is_folder(path: Path) -> bool:

@@ -13,7 +13,7 @@ from ..data.records import native_metadata, native_record
 from .documents import Document
 
 RECORD_LAYOUTS = ("json", "csv", "xlsx", "parquet")
-"""Those whose records `extract` can read without labels, and repeat with all their fields."""
+"""The layouts whose records `extract` can read without labels, and repeat with all their fields."""
 # One line in a file of plain text may look like `[label : value]` by chance.
 _MIN_MARKED_SHARE = 0.25
 # A comment, a known first line, a tag, or a header of tokens.
@@ -26,9 +26,9 @@ _MAY_BE_MARKUP = re.compile(
 
 
 def markup_layout(file: InputFile, options: ReadOptions, first_line: str) -> str | None:
-    """The layout of a file that is not records, and whose lines are not just texts."""
+    """The layout of a file with markup, such as CoNLL. None for records, and for plain lines of text."""
     if not first_line or (file.is_pipe and not _MAY_BE_MARKUP.match(first_line[:200])):
-        return None  # A pipe may be slow, so its later lines are awaited only for a reason.
+        return None  # A pipe may be slow, so do not wait for more lines without a sign of markup.
     names = (name for name in LAYOUTS if name not in RECORD_LAYOUTS)
     matches = {name: READERS[name].match(file, options) for name in names}
     best = max(matches, key=matches.__getitem__)
@@ -41,7 +41,7 @@ def are_marked(texts: Sequence[str]) -> bool:
 
 
 def labelled_documents(file: InputFile, options: ReadOptions, layout: str | None) -> Iterator[Document]:
-    """Each has the fields of the native format. The output repeats its spans as `input_spans`."""
+    """Documents with the fields of the native format. The output repeats their spans as `input_spans`."""
     for entry in read_entries(file, replace(options, layout=layout, trust_labels=True)):
         sentence = entry.sentence
         fields = native_metadata(sentence) | native_record(sentence) | {"split": sentence.split}

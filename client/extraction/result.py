@@ -48,13 +48,13 @@ class Extraction(Sentence):
     truncated: bool = False
     """A reply reached the token limit, so spans may be missing."""
     error: str | None = None
-    """Why some of the text has no answer."""
+    """Why the text, or a part of it, could not be labelled."""
     fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The record that the text came in."""
     confidences: Mapping[Span, float] = field(default_factory=dict, hash=False, repr=False)
     """From 0 to 1, for the spans that have one."""
     transient: bool = field(default=False, repr=False)
-    """Whether the error may pass, so that another call tries the text again."""
+    """Whether the error may be temporary, so that another call tries the text again."""
     intent_ranking: tuple[Intent, ...] | None = field(default=None, repr=False)
     """The likeliest intents, even if `intent` is None for its low confidence. None without `--intents`."""
     role_labels: Collection[str] = field(default=(), compare=False, repr=False)

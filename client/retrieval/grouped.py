@@ -27,7 +27,7 @@ _ITERATIONS = 8
 _SEEDS_PER_CLUSTER = 8
 _CENTROID_NORM = 256
 
-# A block is computed once for each group. More groups fit their sentences hardly any better.
+# The server computes each group's block once, and more groups would hardly fit the sentences better.
 _GROUPS_PER_SQRT_SENTENCES = 1 / 12
 _SENTENCES_CLUSTERED = 4096
 _NEIGHBOURS = 8

@@ -18,7 +18,7 @@ from .grouped import Groups, SharedOrder
 from .sampling import per_label_sample, sized_sample
 
 _CACHED_RETRIEVALS = 4096
-# So many words such as `10mg`, with no span that cuts one, show that the annotation never does.
+# If the pool has this many words such as `10mg` and no span cuts one, spans are taken never to cut them.
 _MIN_UNCUT_WORDS = 10
 _TEXTS_FITTED = 1024
 
@@ -64,7 +64,7 @@ class Pool:
         return self._samples[draw]
 
     def drawn(self, recipe: Recipe) -> list[Sentence]:
-        """The recipe's sample, with the sentences that `without` has held out."""
+        """The recipe's sample, including any sentences that `without` has held out."""
         sample = self._whole
         if recipe.train_size:
             sample = sized_sample(sample, recipe.train_size, recipe.retrieval_seed)
@@ -73,7 +73,7 @@ class Pool:
         return sample
 
     def without(self, texts: Iterable[str]) -> "Pool":
-        """The pool without these texts. Its samples are this pool's, less those, to stay comparable."""
+        """The pool without these texts. Samples are drawn before the texts go, so they stay comparable."""
         excluded = {row for text in texts for row in self._own_rows(text)}
         if not excluded:
             return self
@@ -98,9 +98,10 @@ class Pool:
         return max(self._nestings - Counter(map(nesting_of, self.matching(text))), default=0)
 
     def cuts_for(self, text: str) -> Boundaries:
-        """Where a value of this text may start or end inside a word, by the pool without this text.
+        """Where a value may start or end inside a word, judged from the pool without this text.
 
-        That is wherever the pool's spans do, and beside a digit unless the pool shows that they never do.
+        It may do so where the pool's spans do. It may also do so beside a digit, unless the pool shows that
+        spans never do.
         """
         possible, made = self._cut_counts
         if own := self.matching(text):

@@ -79,7 +79,7 @@ class EvaluationSplit:
         return len(self.texts) > len(self.sentences)
 
     def folds_for(self, trained: bool) -> int | None:
-        """A row's neighbours in its document, and a window's in its text, must be held out with it."""
+        """The number of folds, or None. A row's whole document or long text must be held out with it."""
         if self.folds or self.name != pool_split(self.name):
             return self.folds
         return self._default_folds if trained or self._has_neighbours else None

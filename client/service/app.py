@@ -195,7 +195,7 @@ def _check_caller(request: web.Request, key: str | None, token: str | None = Non
             raise Rejection(401, "Send the key as `Authorization: Bearer KEY`.")
     # Any page that the user has open can reach loopback, and spend their tokens.
     elif "Origin" in request.headers:
-        raise Rejection(403, "Requests from a web page need a service with a key.")
+        raise Rejection(403, "Requests from a web page are accepted only if the service has an API key.")
 
 
 def _check_size(request: web.Request, settings: ServiceSettings) -> None:
@@ -229,7 +229,7 @@ def _documents(body: object) -> list[Document]:
     if not (isinstance(body, dict) and isinstance(texts := body.get("texts"), list)):
         raise Rejection(400, f"The body has no list named texts. {_BODY_HINT}")
     if len(body) > 1:
-        raise Rejection(400, f"The body has other keys than texts. {_BODY_HINT}")
+        raise Rejection(400, f"The body has keys other than texts. {_BODY_HINT}")
     return [_document(each, number) for number, each in enumerate(texts)]
 
 

@@ -14,7 +14,7 @@ class RasaWriter(Writer):
 
 
 def parse_result(found: Extraction) -> dict[str, Any]:
-    """With the input's other fields, and with the keys of the native format that say what went wrong."""
+    """Rasa's result, with the input's other fields and the native keys that say what went wrong."""
     ranking = list(map(_intent, _ranking(found)))
     result = {
         "intent": ranking[0] if ranking else {"name": None, "confidence": 0.0},

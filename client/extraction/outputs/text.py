@@ -21,7 +21,7 @@ class Writer(ABC):
     path: Path | None
     """Where the output ends up. None for standard output."""
     labels: Sequence[str]
-    """Those that are known beforehand."""
+    """The labels that are known before any text is labelled."""
     binary: ClassVar[bool] = False
 
     def start(self) -> None:  # noqa: B027
@@ -46,7 +46,7 @@ class Writer(ABC):
 
 
 def with_stand_ins(text: str) -> str:
-    """Of the same length, without the characters that readers of lines refuse or drop."""
+    """Replaces NUL and byte-order marks, which our readers refuse or drop. Offsets do not change."""
     return _BYTE_ORDER_MARKS.sub(lambda found: "\u2060" * len(found[0]), text).replace("\0", "␀")
 
 

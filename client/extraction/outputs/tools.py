@@ -91,7 +91,7 @@ def _prediction(found: Extraction) -> dict[str, Any]:
 
 
 class ProdigyWriter(Writer):
-    """Prodigy's tasks. They bring their own tokens, since Prodigy refuses a span that does not fit its."""
+    """Prodigy's tasks. They include tokens, since Prodigy refuses a span that splits one of its own."""
 
     def add(self, found: Extraction) -> None:
         tokens, spans = tokens_of(found), found.quoted_spans()
@@ -118,7 +118,7 @@ class SpacyWriter(Writer):
             from spacy.tokens import DocBin
             from spacy.vocab import Vocab
         except ImportError:
-            raise InputError("Writing a DocBin needs spaCy: pip install 'slotbench[spacy]'") from None
+            raise InputError("Writing a DocBin needs spaCy: pip install spacy") from None
         self._vocab, self._docs = Vocab(), DocBin(store_user_data=True)
 
     def add(self, found: Extraction) -> None:
@@ -160,7 +160,7 @@ class Tokens:
     spaces: list[bool]
 
     def of(self, span: Span) -> tuple[int, int]:
-        """Half open."""
+        """The index of the span's first token, and the index after its last."""
         return bisect_left(self.offsets, (span.start,)), bisect_left(self.offsets, (span.end,))
 
 

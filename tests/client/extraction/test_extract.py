@@ -106,7 +106,7 @@ def test_each_text_file_of_a_folder_is_one_document(extract):
         {"file": "a.txt", "text": CALL, "spans": ANA, **BY_MODEL},
         {"file": "b/two.TXT", "text": "one\r\ntwo", "spans": [], **BY_MODEL},
     ]
-    assert "skipped, such as logo.png" in result.stderr
+    assert "of other kinds, such as logo.png" in result.stderr
 
 
 def test_no_field_is_lost(extract):
