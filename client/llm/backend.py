@@ -18,7 +18,7 @@ from .handshake import IdentityCheck, ServedModel, handshake
 from .hosting import hosted
 from .limits import AdmissionControl, Budget
 from .messages import Reply, Request, Sampling, TransientError
-from .model import ClientLimits, Model
+from .model import ClientLimits, Endpoint, Model
 from .probes import TruncationCheck
 from .requests import RequestBuilder
 from .sdk import preload_sdk
@@ -56,7 +56,7 @@ class Backend:
         self._truncation: TruncationCheck | None = None
 
     async def send(self, request: Request) -> list[Reply]:
-        """Raises TransientError if this request never succeeds, and SlotbenchError if none can."""
+        """Raises TransientError if this request keeps failing, and SlotbenchError if all would fail."""
         await self.admission.enter(request)
         try:
             replies = await self._sender.send(request)
@@ -87,10 +87,11 @@ class Backend:
             enough = copies * REQUESTS_PER_REPLICA
             say(f"The server has {copies} copies of the model. --concurrency {enough} keeps them all busy.")
         if model.unlisted:
-            say(f"The server does not list {model.name}, but answers, as {self.identity.author or 'that'}.")
+            author = self.identity.author or model.name
+            say(f"The server does not list {model.name}, but it answers. Its replies name {author}.")
 
     async def is_healthy(self) -> bool:
-        """Whether the same model is still there. It costs a request only after one has failed."""
+        """Whether the same model is still there. A completion is sent only if the last one failed."""
         return await self.identity.holds() and (not self._failures_in_a_row or await self._sender.is_up())
 
     async def unsupported_reason(self, notation: Notation, sampling: Sampling) -> str | None:
@@ -130,9 +131,7 @@ async def open_backend(
         try:
             served = await handshake(connection, name, model.dialect, model.tag)
         except TransientError as error:
-            raise InputError(
-                f"Nothing answers at {endpoint}: {str(error).rstrip('.')}. Is the server up?"
-            ) from None
+            raise _cannot_connect(endpoint, str(error).rstrip(".")) from None
         backend = Backend(connection, model, served, limits, budget)
         with _probing():
             if backend.batch_api:
@@ -141,7 +140,26 @@ async def open_backend(
         yield backend
         await backend.admission.flush()
         if backend.admission.failed_flushes > 1:
-            say("The server would not flush its compiled grammars, so its memory grows. Are others using it?")
+            say(
+                "The server would not flush its cache of compiled grammars, so its memory use grows. "
+                "It can flush only while no other program is using it."
+            )
+
+
+def _cannot_connect(endpoint: Endpoint, cause: str) -> InputError:
+    if "CERTIFICATE_VERIFY_FAILED" in cause:
+        return InputError(
+            f"The certificate of {endpoint} is not trusted: {cause}. "
+            "If your own authority signed it, set SSL_CERT_FILE to that authority's certificate."
+        )
+    if "[SSL" in cause:
+        return InputError(
+            f"The HTTPS connection to {endpoint} failed: {cause}. If the server has no HTTPS, use http://."
+        )
+    advice = "Check that the server is running, and that the URL has its host and port."
+    if endpoint.proxy:
+        advice += " The request went through a proxy. To connect directly, add the host to NO_PROXY."
+    return InputError(f"Nothing answers at {endpoint}: {cause}. {advice}")
 
 
 @contextmanager

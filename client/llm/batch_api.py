@@ -133,11 +133,13 @@ class BatchApi:
                     line = orjson.loads(text)
                     result = bytes.fromhex(line["custom_id"]), self._outcome(line)
                 except (ValueError, LookupError, TypeError, AttributeError):
-                    continue  # its request has no reply, and so is sent again
+                    continue  # This line's request stays unanswered, and is sent again.
                 readable = True
                 yield result
         if not readable:
-            raise RunInterrupted(f"The result file {id} at {self.endpoint} cannot be read. It is kept there.")
+            raise RunInterrupted(
+                f"The result file {id} at {self.endpoint} cannot be read. It was not deleted."
+            )
 
     async def delete(self, file: str) -> None:
         with suppress(NotFound):

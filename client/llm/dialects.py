@@ -1,4 +1,4 @@
-"""How each kind of server is told a constraint. Servers ignore one another's fields, and answer 200."""
+"""How each kind of server takes a grammar. A server silently ignores the fields of other kinds."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ class Dialect:
     sentence_notations: tuple[Notation, ...] = ()
     """For a grammar that all requests share, and for one sentence's own. The cheapest comes first."""
     sampling: Fields = field(default_factory=dict)
-    """A penalty in the model's own settings would change replies, even at temperature 0."""
+    """Turns off a repetition penalty in the model's own settings, which acts even at temperature 0."""
     untruncated: Fields = field(default_factory=dict)
     """Above temperature 0, these turn off the top-k, top-p and min-p of the model's own settings."""
     hides_prompt_work: bool = False

@@ -1,4 +1,4 @@
-"""Finding out which model a server holds and what kind of server it is, and that this stays so."""
+"""Finding out a server's model and its dialect, and checking that the model does not change."""
 
 import asyncio
 import json
@@ -16,21 +16,21 @@ from .connection import Connection
 from .dialects import BY_OWNER, DIALECTS, OLLAMA, OPENROUTER, Dialect, sglang_dialect
 from .messages import TransientError
 from .model import Endpoint
-from .responses import message_in, refusal
+from .responses import message_in, refusal, url_advice
 from .sdk import StatusError
 
 _GGUF_META = ("n_params", "size")
 _NAMES_SHOWN = 10
 _OLLAMA_PORT = 11434
 _OPENROUTER_HOST = "openrouter.ai"
-_ADVICE = "None of its replies was stored. Bring the first model back to resume"
+_ADVICE = "None of its replies was stored. To resume, serve the original model again"
 
 
 @dataclass(frozen=True)
 class ServedModel:
     name: str
     identity: Mapping[str, str]
-    """All that the server tells of what decides its replies. Never the URL."""
+    """Everything that the server reports and that decides its replies. It never holds the URL."""
     dialect: Dialect
     context_length: int | None = None
     engine_version: str | None = None
@@ -39,7 +39,7 @@ class ServedModel:
     unlisted: bool = False
     """The server lists other models, and not this one."""
     cuts_prompts: bool = False
-    """It is known to shorten a prompt that is too long, where others refuse it."""
+    """The server is known to truncate a prompt that is too long, instead of refusing it."""
     stored_id: str | None = None
     """Its id in a run folder, which may hold several models of one identity. See runs/reuse.py."""
 
@@ -104,7 +104,7 @@ async def handshake(connection: Connection, name: str | None, dialect: str, tag:
 
 
 async def _workers(connection: Connection, name: str) -> tuple[dict[str, Any], int]:
-    """What serve.sh told the router of its workers, if serve.sh added them, and how many there are."""
+    """The workers' identity, which serve.sh stores in the router, and the number of workers."""
     workers = (await connection.ask_engine("workers")).get("workers", ())
     labels = (
         worker.get("metadata", {}).get(IDENTITY_LABEL) for worker in workers if worker["model_id"] == name
@@ -114,13 +114,13 @@ async def _workers(connection: Connection, name: str) -> tuple[dict[str, Any], i
         if key != "model_path" and len(values := {str(info[key]) for info in infos}) > 1:
             raise InputError(
                 f"The workers behind {connection.endpoint} differ in {key} ({', '.join(sorted(values))}), "
-                "so their replies would not be one model's."
+                "so their replies would not be one model's. Start them all with the same settings."
             )
     return next(iter(infos), {}), len(workers) or 1
 
 
 async def _list_models(connection: Connection, named: bool) -> dict[str, dict[str, Any]] | None:
-    """None if the server keeps no list, or keeps it from us. A real completion then decides."""
+    """None if the server has no list of models, or will not show it. A probe then tests the name."""
     endpoint = connection.endpoint
     try:
         # The raw response, since servers add fields of their own and not all keep to OpenAI's shape.
@@ -128,11 +128,12 @@ async def _list_models(connection: Connection, named: bool) -> dict[str, dict[st
         status, content = response.status_code, response.content
     except StatusError as error:
         status, content = error.status, error.content
-    # A key may be allowed to complete and not to list, or be wanted in another header there.
+    # A key may allow completions and not listing, or this route may expect it in another header.
     if status in (403, 404, 405, 501) or (named and status in (400, 401)):
         return None
     if status == 429 or status >= 500:
-        raise RunInterrupted(f"{endpoint} is not ready: {message_in(content, endpoint)}")
+        said = message_in(content, endpoint).rstrip(".")
+        raise RunInterrupted(f"{endpoint} is not ready (HTTP {status}: {said}). Try again when it is.")
     if status != 200:
         raise refusal(endpoint, status, message_in(content, endpoint))
     try:
@@ -142,7 +143,8 @@ async def _list_models(connection: Connection, named: bool) -> dict[str, dict[st
     except (ValueError, LookupError, TypeError):
         if named:
             return None
-        raise refusal(endpoint, 200, "its /models is not a list of models") from None
+        advice = url_advice(endpoint) or " Check that this is the URL of an OpenAI-compatible API."
+        raise InputError(f"The answer of {endpoint}/models is not a list of models.{advice}") from None
 
 
 def _find(
@@ -150,7 +152,7 @@ def _find(
 ) -> tuple[str, dict[str, Any]]:
     if not listed:
         if name is None:
-            raise refusal(endpoint, 404, "it lists no models, so give --model")
+            raise InputError(f"{endpoint} lists no models, so give --model.{url_advice(endpoint)}")
         return name, {}
     if name is None and len(listed) == 1:
         return next(iter(listed.items()))
@@ -171,13 +173,13 @@ class ModelChanged(RunInterrupted):
 
 
 class IdentityCheck:
-    """A restart shows as a new socket, or behind a proxy as an error. Either calls for another handshake."""
+    """Repeats the handshake if the server may have restarted: after a new socket, or after an error."""
 
     def __init__(
         self, connection: Connection, model: ServedModel, handshake: Callable[[], Awaitable[ServedModel]]
     ) -> None:
         self.author: str | None = None
-        """What the first reply called its model."""
+        """The model that the first reply named."""
         self.errors = 0
         self.outages = 0
         """The errors that were not rate limits."""
@@ -188,10 +190,10 @@ class IdentityCheck:
         self._lock = asyncio.Lock()
 
     async def accept(self, author: str | None) -> None:
-        """Returns once a reply that has just arrived can be trusted."""
+        """Checks that a new reply comes from the same model. Raises ModelChanged if it does not."""
         self.author = self.author or author
         if author not in (None, self.author):
-            raise ModelChanged(f"Replies now name the model {author}, and not {self.author}. {_ADVICE}.")
+            raise ModelChanged(f"Replies now name the model {author} instead of {self.author}. {_ADVICE}.")
         # A hosted API's handshake tells no more than the name that we gave it.
         if (
             self._checked_restarts < (restarts := self._possible_restarts)
@@ -219,6 +221,6 @@ class IdentityCheck:
         except SlotbenchError as error:
             raise TransientError(str(error)) from None
         if changed := sorted(key for key in {*now, *before} if now.get(key) != before.get(key)):
-            changes = ", ".join(f"{key} {now.get(key)}, and not {before.get(key)}" for key in changed)
+            changes = ", ".join(f"{key} is {now.get(key)} and was {before.get(key)}" for key in changed)
             raise ModelChanged(f"The server now holds another model ({changes}). {_ADVICE}.")
         self._checked_restarts = restarts

@@ -31,7 +31,8 @@ def check_access(models: Sequence[Model]) -> None:
 async def hosted(model: Model, log: Path | None) -> AsyncIterator[tuple[Endpoint, str | None]]:
     """The model's endpoint, and the name to ask for there."""
     if model.url:
-        yield Endpoint.at(model.url, os.environ.get(model.key_variable), model.headers), model.name
+        key = os.environ.get(model.key_variable)
+        yield Endpoint.at(model.url, key, model.headers, model.key_variable), model.name
         return
     with ExitStack() as stack:
         key = None
@@ -48,7 +49,7 @@ async def hosted(model: Model, log: Path | None) -> AsyncIterator[tuple[Endpoint
                 starting = serve(model.name, model.server, log=log)
                 server = await in_background(starting.__enter__)
                 stack.push(starting)
-        yield Endpoint.at(server.url, key, model.headers), server.model
+        yield Endpoint.at(server.url, key, model.headers, KEY_VARIABLE), server.model
         await asyncio.to_thread(stack.close)
 
 

@@ -75,7 +75,7 @@ class AdmissionControl:
 
 
 class Throttle:
-    """Halves the limit on overload, and wins it back a little with each reply."""
+    """Limits the requests in flight. An overload halves the limit, and each reply raises it a little."""
 
     def __init__(self, maximum: int) -> None:
         self._maximum = maximum
@@ -87,11 +87,18 @@ class Throttle:
     async def __aenter__(self) -> None:
         while self._in_flight >= int(self._limit):
             self._waiting.append(turn := asyncio.get_running_loop().create_future())
-            await turn
+            try:
+                await turn
+            except asyncio.CancelledError:
+                self._wake()  # It may have been given a slot already, which must go to the next.
+                raise
         self._in_flight += 1
 
     async def __aexit__(self, *_: object) -> None:
         self._in_flight -= 1
+        self._wake()
+
+    def _wake(self) -> None:
         room = int(self._limit) - self._in_flight
         while room > 0 and self._waiting:
             if not (turn := self._waiting.popleft()).done():
@@ -148,7 +155,7 @@ class Watchdog:
                     f"The server has answered nothing for {self._timeout:g} s. "
                     "If it is only slow, raise --timeout."
                 ) from None
-            raise TransientError("no reply, while many later requests got theirs") from None
+            raise TransientError("no reply came, although many later requests were answered") from None
         finally:
             self._in_flight.discard(request)
         self._last_reply_at = time.monotonic()

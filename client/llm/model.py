@@ -16,6 +16,7 @@ from ..settings import MODELS, Settings, not_given, same_as, setting, settings_o
 from .dialects import DIALECTS
 from .usage import Prices
 
+_KEY_VARIABLE = "OPENAI_API_KEY"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _SHORTEST_SECRET = 6  # hiding a shorter value would garble messages
 _HARMLESS_QUERY = ("api-version",)
@@ -27,16 +28,20 @@ class Endpoint:
     base: URL
     key: str | None = None
     extra_headers: Mapping[str, str] = field(default_factory=dict)
+    key_variable: str = _KEY_VARIABLE
+    """The environment variable that `key` comes from, for messages."""
 
     @classmethod
-    def at(cls, url: str, key: str | None, headers: Mapping[str, str]) -> "Endpoint":
+    def at(
+        cls, url: str, key: str | None, headers: Mapping[str, str], key_variable: str = _KEY_VARIABLE
+    ) -> "Endpoint":
         base = _parsed(url)
         if base.user or base.password:
-            raise InputError("The URL holds a password. Set OPENAI_API_KEY, or give --header.")
+            raise InputError(f"The URL holds a password. Remove it, and set {key_variable} or give --header.")
         key = (key or "").strip() or None
         if not all(re.fullmatch(r"[ -~]*", part) for part in (key or "", *headers, *headers.values())):
             raise InputError("The API key and the headers must be printable ASCII, on one line each.")
-        return cls(base.with_path(base.path.rstrip("/"), keep_query=True), key, headers)
+        return cls(base.with_path(base.path.rstrip("/"), keep_query=True), key, headers, key_variable)
 
     def __str__(self) -> str:
         """Safe to store and to print: some services take their key in the query."""
@@ -64,7 +69,7 @@ class Endpoint:
         return (self.base / route).with_query(self.base.query)
 
     def beside_api(self, route: str) -> URL:
-        """An engine's own routes stand outside /v1."""
+        """The URL of one of an engine's own routes, which are outside /v1."""
         return self.base.with_path(
             f"{self.base.path.removesuffix('/v1').rstrip('/')}/{route}", keep_query=True
         )
@@ -91,7 +96,9 @@ def _parsed(url: str) -> URL:
     except ValueError:
         base = URL()
     if base.scheme not in ("http", "https") or not base.host:
-        raise InputError("The URL must look like http://127.0.0.1:30000/v1.")
+        raise InputError(
+            "The URL must look like http://127.0.0.1:30000/v1, with http:// or https:// in front."
+        )
     return base
 
 
@@ -117,7 +124,7 @@ class Model(Settings):
     )
     tag: str | None = setting(
         None,
-        "Your name for these weights. Different tags never share replies, and one may move to another URL.",
+        "Your name for these weights. Stored replies are reused only under the same tag, at any URL.",
         MODELS,
         applies_to="prompt",
     )
@@ -147,13 +154,13 @@ class Model(Settings):
         return bool(self.name) and not self.url
 
     def named(self, name: str | None) -> "Model":
-        """The model that `--model NAME` asks for. Another keeps the URL, but no local server's settings."""
+        """The model for `--model NAME`. A different model keeps this URL, but not these server settings."""
         if not name or self.name in (name, str(Path(name).resolve())):
             return self
         return replace(self, name=name) if self.url else Model(name)
 
     def to_dict(self) -> dict[str, Any]:
-        """All that finds it again and is safe to store: no header, and no key or password in the URL."""
+        """What is needed to find the model again. It has no header, and no key or password in the URL."""
         stored: dict[str, Any] = asdict(self) | {"url": self.url and without_secrets(self.url)}
         del stored["headers"]
         return stored

@@ -54,7 +54,7 @@ async def _adapt_by_elimination(
     """Servers refuse `n` or a system turn in any words, so each is left out to see if that helps."""
     if not (trials := builder.without_each_option(sampling)):
         return None
-    if not await _refusal(ask, builder, sampling):  # it was an accident
+    if not await _refusal(ask, builder, sampling):  # the refusal was a one-off
         return builder
     for trial in trials:
         if str(await _refusal(ask, trial, sampling)) != str(refusal):
@@ -80,7 +80,7 @@ async def _refusal(ask: Ask, builder: RequestBuilder, sampling: Sampling) -> Slo
 async def why_not_enforced(
     ask: Ask, builder: RequestBuilder, sampling: Sampling, notation: Notation
 ) -> str | None:
-    """None if the server holds a reply to a grammar of one string."""
+    """Sends a grammar that allows only one string. None if the reply has that string."""
     constraint = builder.model.dialect.constraints[notation](_PROBE_GRAMMARS[notation])
     reply = await ask(builder.request(MESSAGES, sampling, constraint))
     field = next(iter(constraint))
@@ -95,7 +95,7 @@ async def why_not_enforced(
 
 
 class TruncationCheck:
-    """A turn is lengthened. If the count does not grow with it, the model never saw that turn."""
+    """Lengthens one turn of a prompt. If the token count does not grow, the server dropped that turn."""
 
     def __init__(
         self, ask: Ask, builder: RequestBuilder, sampling: Sampling, probe_tokens: int | None
@@ -118,11 +118,11 @@ class TruncationCheck:
         return bool(self._counts_are_real)
 
     async def check_whole(self, request: Request, reply: Reply) -> None:
-        """Raises if the prompt was cut. Only one that is longer than any known to be whole is tested."""
+        """Raises if the server cut the prompt. A prompt is tested only if no longer one has passed."""
         uncounted = self._counts_are_real is False or reply.prompt_tokens == self._probe_tokens
         if uncounted or not reply.prompt_tokens or len(request.body) <= self._longest_whole:
             return
-        # A word takes a token at the least.
+        # Each word takes at least one token.
         too_few = reply.prompt_tokens < sum(turn.count(" ") for turn in request.turns)
         if not (too_few or self._builder.model.cuts_prompts):
             return

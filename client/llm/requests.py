@@ -78,7 +78,7 @@ class RequestBuilder:
         ]
 
     def as_used_by(self, sampling: Sampling) -> "RequestBuilder":
-        """So that a cell's id does not depend on what other recipes ran beside it."""
+        """Forgets refused fields that this sampling lacks, so that other recipes do not change a cell id."""
         unused = {*_OPTIONAL, *self.model.dialect.untruncated} - set(self._fields(sampling))
         return replace(self, refused=self.refused - unused)
 

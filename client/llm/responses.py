@@ -35,7 +35,7 @@ _LONGEST_MESSAGE = 500
 class Completion(NamedTuple):
     replies: list[Reply]
     author: str | None = None
-    """The model that the response names, with the version of its weights where that is told."""
+    """The model that the response names, with the version of its weights if the response has one."""
 
 
 def read_completion(content: bytes, seconds: float | None) -> Completion:
@@ -87,7 +87,7 @@ def _reply(choice: Any, usage: Any, seconds: float | None, provider: str | None)
 
 
 def _whole_characters(tokens: Any) -> list[tuple[str, float]]:
-    """A token may hold only part of a character. Its text is then a stand-in, and only its bytes are true."""
+    """A token may hold only part of a character. Its text is then a placeholder, so its bytes are used."""
     decoder = getincrementaldecoder("utf-8")("replace")
     joined, text, logprob = [], "", 0.0
     for token in tokens:
@@ -116,10 +116,10 @@ def _text_and_thoughts(content: Any) -> tuple[str, str]:
     return text, thoughts
 
 
-def _count(told: Any) -> int | None:
-    """Some gateways send counts as strings. One that is no count at all is unknown."""
+def _count(value: Any) -> int | None:
+    """Some gateways send counts as strings. None for anything that is not a count."""
     try:
-        count = int(float(told))
+        count = int(float(value))
     except (TypeError, ValueError, OverflowError):
         return None
     return count if 0 <= count < 2**31 else None
@@ -150,9 +150,11 @@ def read_response(
 def failure(endpoint: Endpoint, status: int, content: bytes, retry_after: str | None) -> Exception:
     message = message_in(content, endpoint)
     if status == 200:
-        # OpenRouter has sent its status by the time that a provider fails, so the body has the real one.
+        # OpenRouter sends status 200 before its provider fails, and puts the real status in the body.
         code = error.get("code") if isinstance(error := _error_in(content), dict) else None
         if not (isinstance(code, int) and code >= 400):
+            if message.lower().startswith(("<!doctype html", "<html")):
+                return TransientError(f"{endpoint} sent a web page. Check that this is the URL of its API.")
             return TransientError(f"not a whole chat completion: {message}")
         status = code
     over_quota = _OVER_QUOTA in content and not (retry_after or _RATE_LIMIT.search(content))
@@ -161,7 +163,7 @@ def failure(endpoint: Endpoint, status: int, content: bytes, retry_after: str | 
     if status in _REFUSED or (status == 404 and _NO_PROVIDER in content):
         return Refused(message, status)
     if status >= 500 or status in (408, 409, 425, 429):
-        delay = retry_after or ((told := _RETRY_DELAY.search(content)) and told[1].decode())
+        delay = retry_after or ((stated := _RETRY_DELAY.search(content)) and stated[1].decode())
         return TransientError(
             f"HTTP {status}: {message}", overload=status in _OVERLOADED, retry_after=_seconds(delay or "0")
         )
@@ -171,9 +173,22 @@ def failure(endpoint: Endpoint, status: int, content: bytes, retry_after: str | 
 def refusal(endpoint: Endpoint, status: int, message: str) -> InputError:
     if status in (401, 403):
         cause = "refused the API key" if endpoint.headers else "wants an API key"
-        return InputError(f"{endpoint} {cause} (HTTP {status}). Set OPENAI_API_KEY to a key that it accepts.")
-    hint = "" if "/v1" in endpoint.base.path else f" The URL usually ends in /v1: try {endpoint}/v1."
-    return InputError(f"{endpoint} answered HTTP {status}: {message.rstrip('.')}.{hint}")
+        advice = f"Set {endpoint.key_variable} to a key that it accepts."
+        return InputError(f"{endpoint} {cause} (HTTP {status}). {advice}")
+    if 300 <= status < 400:
+        return InputError(
+            f"{endpoint} answered HTTP {status}, a redirect. Redirects are not followed, since they could "
+            "take your key to another host. Give the URL that it redirects to, often the same with https://."
+        )
+    said = f": {message.rstrip('.')}" if message else ""
+    return InputError(f"{endpoint} answered HTTP {status}{said}.{url_advice(endpoint)}")
+
+
+def url_advice(endpoint: Endpoint) -> str:
+    """A sentence on the two usual mistakes in a URL, with a space before it. Empty if it has neither."""
+    if (base := re.sub(r"/(chat/completions|completions|models)$", "", str(endpoint))) != str(endpoint):
+        return f" Give the URL without its route: try {base}."
+    return "" if "/v1" in endpoint.base.path else f" The URL usually ends in /v1: try {endpoint}/v1."
 
 
 def message_in(content: bytes, endpoint: Endpoint) -> str:

@@ -29,8 +29,8 @@ class Sender:
         budget: Budget,
         usage: Usage,
     ) -> None:
-        self.control: Request | None = None
-        """The request that was last answered. If it fails too, the fault is the server's."""
+        self._last_answered: Request | None = None
+        """A request that is known to be good. If it now fails, the fault is the server's."""
         self._connection = connection
         self._identity = identity
         self._limits = limits
@@ -55,13 +55,13 @@ class Sender:
             attempt += 1
 
     async def is_up(self) -> bool:
-        """Whether the control is answered now. Callers that come together share one request."""
+        """Sends the last answered request again. Simultaneous callers share one such check."""
         since = time.monotonic()
         async with self._checking:
-            if self.control and self._checked_at < since:
+            if self._last_answered and self._checked_at < since:
                 self._checked_at, self._was_up = time.monotonic(), True
                 try:
-                    await self._exchange(self.control, 0, probe=True)
+                    await self._exchange(self._last_answered, 0, probe=True)
                 except (TransientError, Refused):
                     self._was_up = False
             return self._was_up
@@ -98,7 +98,7 @@ class Sender:
                 self._back_off(error, sent_at)
                 raise
             except SlotbenchError:
-                # Gives the caller time to stop those that wait, before one takes this slot.
+                # Gives the caller time to cancel the waiting requests, before one takes this slot.
                 self._paused_until = time.monotonic() + _FIRST_PAUSE
                 raise
             self._throttle.answered()
@@ -108,7 +108,7 @@ class Sender:
         else:
             self._budget.spent += first.prompt_tokens + first.completion_tokens
         await self._identity.accept(author)
-        self.control = request
+        self._last_answered = request
         return replies
 
     def _back_off(self, error: TransientError, sent_at: float) -> None:
@@ -117,7 +117,9 @@ class Sender:
         if error.overload:
             self._throttle.overloaded(sent_at)
         if error.retry_after > self._limits.timeout:
-            raise RunInterrupted(f"The server asks for a pause of {error.retry_after:.0f} s: {error}")
+            raise RunInterrupted(
+                f"The server asks for a pause of {error.retry_after:.0f} s, longer than --timeout: {error}"
+            )
         # A rate limit holds for every request, so all of them wait.
         self._paused_until = max(self._paused_until, time.monotonic() + error.retry_after)
 

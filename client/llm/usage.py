@@ -1,4 +1,4 @@
-"""What one command's requests to one model came to: rate, tokens, latency and cost."""
+"""The totals of one command's requests to one model: rate, tokens, latency and cost."""
 
 import time
 from collections import Counter
@@ -29,7 +29,7 @@ class Prices:
 
     @property
     def by_kind(self) -> list[float]:
-        """Of uncached prompt tokens, cached ones, and those of replies."""
+        """The prices of uncached prompt tokens, cached prompt tokens, and reply tokens."""
         return [self.input, self.input if self.cached is None else self.cached, self.output]
 
     def cost(self, prompt: int, cached: int, completion: int, *, batch: bool = False) -> float:

@@ -13,6 +13,7 @@ import pytest
 from aiohttp import web
 
 from slotbench.client import load_results, report
+from slotbench.client.llm.limits import Throttle
 from slotbench.client.runs.folder import writing
 from slotbench.grammars import Mention
 
@@ -250,3 +251,17 @@ def test_4000_requests_through_every_fault_score_as_a_clean_run(
     assert survived.equals(clean)
     assert 60 < clean["micro_f1"][0] < 80
     assert not load_results("run").predictions.select("cell", "sentence").is_duplicated().any()
+
+
+async def test_a_request_cancelled_as_its_turn_comes_leaves_the_slot_to_the_next():
+    throttle = Throttle(1)
+
+    async def request():
+        async with throttle:
+            pass
+
+    async with throttle:
+        first, second = asyncio.create_task(request()), asyncio.create_task(request())
+        await asyncio.sleep(0)
+    first.cancel()
+    await asyncio.wait_for(second, 10)

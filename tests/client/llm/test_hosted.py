@@ -68,7 +68,7 @@ def test_one_flagged_text_is_no_bad_key(evaluate, scripted, status):
 
 def test_a_completion_decides_whether_an_unlisted_model_works(evaluate, scripted):
     scripted.owner = "openai"
-    assert "does not list scripted:fast, but answers" in evaluate(*KV, "--model", "scripted:fast").stderr
+    assert "does not list scripted:fast, but it answers" in evaluate(*KV, "--model", "scripted:fast").stderr
     scripted.on_probe = lambda body: scripted.error(404, "No such model")
     assert "No such model" in evaluate(*KV, "--model", "typo", exit_code=2).stderr
 

@@ -53,13 +53,35 @@ def test_the_key_headers_and_query_are_sent_and_not_logged(client, scripted, mon
 
 @pytest.mark.parametrize(
     ("status", "exit_code", "said"),
-    [(307, 2, "HTTP 307"), (503, 1, "is not ready"), (200, 2, "not a list of models"), (404, 2, "--model")],
+    [(307, 2, "a redirect"), (503, 1, "is not ready"), (200, 2, "not a list of models"), (404, 2, "--model")],
 )
 def test_an_odd_answer_is_neither_followed_nor_retried(evaluate, scripted, status, exit_code, said):
     headers = {"Location": "/v1/models/elsewhere"}
     requests = list_with(scripted, lambda: web.Response(status=status, text="<html>", headers=headers))
     assert said in evaluate(*KV, exit_code=exit_code).stderr
     assert len(requests) == 1
+
+
+def test_a_missing_key_is_asked_for_under_its_own_variable(client, scripted):
+    scripted.key = "wanted"
+    Path("study.toml").write_text(f'[[models]]\nurl = "{scripted.url}"\nkey_variable = "TEAM_KEY"')
+    assert "Set TEAM_KEY to" in client("evaluate", "--config", "study.toml", *KV, exit_code=2).stderr
+
+
+@pytest.mark.parametrize("model", [(), ("--model", "scripted")])
+def test_the_usual_mistakes_in_a_url_get_their_remedy(client, scripted, model):
+    for url, remedy in [
+        (scripted.url.removesuffix("/v1") + "/api", "ends in /v1"),
+        (f"{scripted.url}/chat/completions", f"try {scripted.url}."),
+        (scripted.url.replace("http:", "https:"), "use http://"),
+    ]:
+        assert remedy in client("evaluate", "--url", url, *model, *KV, exit_code=2).stderr
+
+
+def test_a_web_page_is_named_and_not_quoted(evaluate, scripted):
+    scripted.on_probe = lambda body: web.Response(text="<!DOCTYPE html><script>sign_in()</script>")
+    said = evaluate(*KV, "--retries", 0, exit_code=1).stderr
+    assert ("sent a web page" in said, "sign_in" in said) == (True, False)
 
 
 def test_a_run_without_a_model_does_not_import_the_sdk():
