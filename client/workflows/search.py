@@ -9,8 +9,9 @@ from functools import partial
 from itertools import accumulate
 
 from ...analysis import Selection
+from ...analysis.counts import INTENT_METRICS
 from ...analysis.selection import choose
-from ...analysis.wording import unit_of
+from ...analysis.wording import METRIC_NAMES
 from ..config.recipe import Recipe
 from ..config.study import Study
 from ..core import Sentence
@@ -151,13 +152,9 @@ class Search:
             if not other.tied and other.delta <= -HOPELESS_F1:
                 session.add_note(
                     f"{candidate.split.corpus.name}: {other.name} was dropped after {len(rows):,} sentences, "
-                    f"{-other.delta:.1f} {self._unit} behind {best.name}."
+                    f"{-other.delta:.1f} points behind {best.name}."
                 )
                 return
-
-    @property
-    def _unit(self) -> str:
-        return unit_of(self._session.study.metric)
 
     def _choose(self, latest: Candidate) -> None:
         """The choice is stored after each candidate, so that a run which is stopped has one."""
@@ -167,8 +164,9 @@ class Search:
             self._session.add_selection(selection, self._best.cell)
         own = next(each for each in selection.candidates if each.cell == id_of(latest.cell))
         dropped = ", dropped" * (own.sentences < selection.winner.sentences)
+        unit = METRIC_NAMES[selection.metric] if selection.metric in INTENT_METRICS else "F1"
         say(
-            f"{own.name}: {own.f1:.1f} {self._unit} on {own.sentences:,} sentences{dropped}. "
+            f"{own.name}: {own.f1:.1f} {unit} on {own.sentences:,} sentences{dropped}. "
             f"Best so far: {selection.winner.name}."
         )
 

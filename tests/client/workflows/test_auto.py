@@ -96,6 +96,16 @@ def test_a_hopeless_prompt_is_dropped_early_and_the_same_command_sends_nothing_a
     assert len(scripted.asked) == 170
 
 
+def test_a_running_server_adds_prompts_and_every_candidate_predicts_intents(client, scripted, cities):
+    words = ("--data", "demo", "--systems", "auto", "--metric", "frame", "--limit", 10, "--baselines", "none")
+    with listed(RunningServer(scripted.url, scripted.name, "scripted", ready=True)):
+        result = client("select", *words, "--json")
+    cells = result.json["cells"]
+    assert {cell["model"] for cell in cells} == {None, "scripted"}
+    assert [cell["intent_sentences"] for cell in cells] == [10] * 4
+    assert "frame accuracy on 10 sentences" in result.stderr
+
+
 def test_the_budget_stops_a_slow_prompt_and_a_later_command_goes_on(evaluate, scripted, cities):
     scripted.script = lambda _: asyncio.sleep(60) if len(scripted.asked) > 50 else None
     words = (*cities, "--systems", "auto", "--formats", "kv")
