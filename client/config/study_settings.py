@@ -44,6 +44,7 @@ class DataSettings(Settings):
     dev: Path | None = setting(None, "The dev split.", DATA)
     test: Path | None = setting(None, "The test split.", DATA)
     reading: ReadOptions = field(default_factory=ReadOptions)
+    """How to read the files."""
     limit: int | None = setting(None, "Score only a random sample of this many sentences.", DATA, minimum=1)
 
 

@@ -1,6 +1,6 @@
 """The intent accuracy and frame accuracy of `client score --intents`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,7 +79,7 @@ def with_intents(
     predicted: Sequence[Iterable[MentionTuple]],
     *,
     seed: int,
-    documents: Sequence[str | None] | None,
+    documents: Sequence[Hashable] | None,
 ) -> IntentScore:
     """Adds the accuracies to the score of these mentions. A missing predicted intent counts as wrong."""
     matched = Matched.of(_frame(predicted, score.match), _frame(gold, score.match), score.match)
