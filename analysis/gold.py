@@ -55,15 +55,15 @@ class GoldCheck:
         where = f"{self.data} {self.split}"
         if not self.voters:
             return (
-                f"The gold labels of {where} were not checked for errors. The check needs two different "
+                f"The gold annotation of {where} was not checked for errors. The check needs two different "
                 f"systems with at least {MIN_VOTER_F1} F1, or one such system that gives confidences."
             )
         found = plural(len(self.suspects), "likely error") if len(self.suspects) else "no likely error"
         sentences = plural(min(voter["sentences"] for voter in self.voters), "sentence")
         names = join_names([full_name(voter) for voter in self.voters], "and")
         return (
-            f"The gold labels of {where} have {found} in {sentences}. "
-            f"They were checked against the predictions of {names}."
+            f"The gold annotation of {where} has {found} in {sentences}. "
+            f"It was checked against the predictions of {names}."
         )
 
 

@@ -24,8 +24,8 @@ def test_a_gold_span_is_suspect_if_no_system_finds_it_and_its_words_are_usually_
         (7, "extra", None, "date: to", 0.99)
     ]
     assert report.conclusions[-1] == (
-        "The gold labels of trips test have 1 likely error in 100 sentences. "
-        "They were checked against the predictions of m with kv and other with kv."
+        "The gold annotation of trips test has 1 likely error in 100 sentences. "
+        "It was checked against the predictions of m with kv and other with kv."
     )
 
 

@@ -134,7 +134,7 @@ def test_likely_errors_in_the_gold_have_their_source_and_can_be_downloaded(show,
     page, found = show(f"{large}#at=gold"), large_report.suspect_gold.filter(data="snips")
     assert set(found["kind"]) >= {"missing", "extra"}
     assert "snips.jsonl, line 209, id s9" in texts(page, "#gold tbody th")
-    assert "The gold labels of atis test have no likely error in 30 sentences" in page.inner_text("#gold")
+    assert "The gold annotation of atis test has no likely error in 30 sentences" in page.inner_text("#gold")
     assert "--folds 5" in page.inner_text("#gold .note")
     table = pl.read_csv(downloaded(page, page.get_by_role("button", name="Download CSV")).encode())
     assert table["line"].to_list() == found["line"].to_list()
