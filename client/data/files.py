@@ -261,7 +261,7 @@ def open_input(
     path = Path(path)
     with ExitStack() as stack:
         try:
-            stream = io.BufferedReader(_Stdin()) if str(path) == "-" else path.open("rb")
+            stream: io.BufferedReader = io.BufferedReader(_Stdin()) if str(path) == "-" else path.open("rb")
             binary = _decompressed(stack.enter_context(stream), path, stack)
             text = stack.enter_context(io.TextIOWrapper(binary, encoding, newline=""))
         except LookupError:

@@ -84,3 +84,16 @@ def test_a_quote_far_down_a_tsv_is_text(read):
 def test_stray_quotes_do_not_join_rows(write, content, texts):
     with open_input(write("a.tsv", "id\ttext\n" + content)) as file:
         assert [cells[1] for _, cells in csv_rows(file, {"text"})][1:] == texts
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "word\ttag\nto\tO\nOslo\tB-city\n\nword\ttag\nin\tO\nRome\tB-city\n",
+        "to\tO\nOslo\tB-city\n\nin\tO\nRome B-city\n",
+        "to O x\nOslo B-city x\n\nin O x\nRome B-city\n",
+    ],
+    ids=["joined files, each with a header", "a row typed with a space", "a row without its unread column"],
+)
+def test_files_that_were_joined_or_edited_by_hand(read, content):
+    assert read("a", content) == [("to Oslo", [("city", "Oslo")]), ("in Rome", [("city", "Rome")])]

@@ -85,7 +85,7 @@ async def test_a_bad_request_is_told_why_and_costs_nothing(service, scripted):
         (b'["a"]', 400, "no list named texts"),
         (b'{"texts": "a"}', 400, "no list named texts"),
         (b'{"texts": ["a", null]}', 400, "texts[1] is not"),
-        (b'{"texts": [], "labels": []}', 400, "other keys"),
+        (b'{"texts": [], "labels": []}', 400, "keys other"),
         (json.dumps({"texts": ["a"] * 5}), 413, "limit of 4 texts"),
         (b" " * 1001, 413, "limit of 1,000 bytes"),
         (chunks(), 413, "limit of 1,000 bytes"),
