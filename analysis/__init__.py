@@ -6,7 +6,7 @@ from .recommendation import Recommendation
 from .regression import Check, Regression, check_regression
 from .report import Report, analyse
 from .results import Resample, Results
-from .scoring import Score, score_mentions
+from .scoring import IntentScore, Score, score_mentions
 from .selection import Candidate, Selection, Strategy
 from .tables.paper import spread_tables
 from .tables.table import Table
@@ -14,6 +14,7 @@ from .tables.table import Table
 __all__ = [
     "Candidate",
     "Check",
+    "IntentScore",
     "Match",
     "Metric",
     "Recommendation",

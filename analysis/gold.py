@@ -33,6 +33,8 @@ MIN_VOTE_CONFIDENCE = 0.8
 # These two were tuned on dev splits, with benchmarks/gold_errors.py.
 MIN_LONE_VOTE_CONFIDENCE = 0.95
 MIN_UNLABELLED_SHARE = 0.5
+# A fine-tuned encoder is also sure of its own mistakes, so alone it must make few.
+MIN_LONE_ENCODER_F1 = 90
 
 # In scripts without spaces, each character counts as a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
@@ -56,7 +58,8 @@ class GoldCheck:
         if not self.voters:
             return (
                 f"The gold annotation of {where} was not checked for errors. The check needs two different "
-                f"systems with at least {MIN_VOTER_F1} F1, or one such system that gives confidences."
+                f"systems with at least {MIN_VOTER_F1} F1, or one such system with reliable confidences, "
+                "such as the CRF."
             )
         found = plural(len(self.suspects), "likely error") if len(self.suspects) else "no likely error"
         sentences = plural(min(voter["sentences"] for voter in self.voters), "sentence")
@@ -167,7 +170,7 @@ def _overlapping(spans: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
 def _voters(cells: Sequence[Cell], rows: Mapping[str, Row]) -> list[Cell]:
     """The best cell of each model and of each other system. One model's recipes make the same mistakes.
 
-    All voters must agree, so a much weaker one would only hide errors. A lone voter needs confidences.
+    All voters must agree, so a much weaker one would only hide errors.
     """
     voters: dict[object, Cell] = {}
     minimum: float = MIN_VOTER_F1
@@ -182,4 +185,9 @@ def _voters(cells: Sequence[Cell], rows: Mapping[str, Row]) -> list[Cell]:
                 row["model"] or (row["system"], row["system"] == "predictions" and row["id"]), cell
             )
     chosen = list(voters.values())
-    return chosen if len(chosen) != 1 or rows[chosen[0].meta["id"]]["confidence_auroc"] is not None else []
+    return chosen if len(chosen) != 1 or _may_vote_alone(rows[chosen[0].meta["id"]]) else []
+
+
+def _may_vote_alone(row: Row) -> bool:
+    overconfident = row["system"] == "encoder" and row["micro_f1"] < MIN_LONE_ENCODER_F1
+    return row["confidence_auroc"] is not None and not overconfident

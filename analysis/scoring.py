@@ -1,14 +1,14 @@
 """Scores one system's mentions against gold, without a run folder. `client score` uses this."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .bootstrap import Interval, estimate
-from .counts import METRICS, percent
+from .counts import INTENT_METRICS, METRICS, Tally, percent
 from .matching import Match, Matched, check_match, label_numbers, label_scores, to_tally, with_keys
 from .results import MENTION
 from .tables.table import Table
@@ -16,7 +16,8 @@ from .wording import plural
 
 MentionTuple = tuple[str, str, int | None, int | None]
 """Label, value, start and end. The offsets are None for a value that has no place in the text."""
-
+IntentPair = tuple[str | None, str | None]
+"""A sentence's gold intent and its predicted intent."""
 
 _MATCHED_BY = {
     "pairs": "(label, value) pairs, ignoring case",
@@ -62,6 +63,34 @@ class Score:
         }
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IntentScore(Score):
+    """A `Score` that also has the accuracy of intents, from `score(..., intents=True)`."""
+
+    intent_sentences: int
+    """The number of sentences that have a gold intent. Only these count for the two accuracies."""
+    intent_accuracy: float
+    frame_accuracy: float
+    """The percentage of sentences whose intent and spans are all right."""
+    intent_ci: Interval
+    frame_ci: Interval
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"intent_ci": list(self.intent_ci), "frame_ci": list(self.frame_ci)}
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        rows = [
+            ("intent", self.intent_accuracy, *self.intent_ci),
+            ("frame", self.frame_accuracy, *self.frame_ci),
+        ]
+        frame = pl.DataFrame(rows, ["metric", "accuracy", "95% low", "95% high"], orient="row")
+        title = f"Intents of {plural(self.intent_sentences, 'sentence')}"
+        note = "A frame is right when the intent and every span are right."
+        tables = super().tables
+        return {"scores": tables["scores"], "intents": Table(title, frame, note)} | tables
+
+
 def score_mentions(
     gold: Sequence[Iterable[MentionTuple]],
     predicted: Sequence[Iterable[MentionTuple]],
@@ -69,12 +98,14 @@ def score_mentions(
     match: Match = "pairs",
     seed: int = 0,
     documents: Sequence[Hashable] | None = None,
+    intents: Sequence[IntentPair] | None = None,
 ) -> Score:
     """Both arguments hold each sentence's mentions, as (label, value, start, end).
 
     "pairs" matches sets of (label, value), ignoring letter case. "offsets" matches label, start and
     end exactly, as conlleval does. "partial" matches spans of one label that overlap, each at most once.
     `documents` names each sentence's document, or holds None for it. The bootstrap draws whole documents.
+    With `intents`, which holds each sentence's gold and predicted intent, the result is an `IntentScore`.
     """
     check_match(match)
     if len(gold) != len(predicted):
@@ -91,7 +122,7 @@ def score_mentions(
     (scores,) = estimate([tally], METRICS, seed)
     correct, in_predicted, in_gold = tally.counts.sum(axis=0).tolist()
     spellings = pl.concat([gold_labels, label_numbers(matched.predicted)]).unique("label_key", keep="first")
-    return Score(
+    score = Score(
         match=match,
         sentences=len(gold),
         gold=in_gold,
@@ -106,6 +137,21 @@ def score_mentions(
         macro_ci=scores["macro"].interval(),
         sentence_ci=scores["sentence"].interval(),
         labels=label_scores(counts, spellings),
+    )
+    return score if intents is None else _with_intents(score, tally, intents, seed)
+
+
+def _with_intents(score: Score, tally: Tally, intents: Sequence[IntentPair], seed: int) -> IntentScore:
+    """A missing predicted intent counts as wrong."""
+    flags = np.array([(bool(gold) and gold == found, bool(gold)) for gold, found in intents], np.int32)
+    [scores] = estimate([replace(tally, intents=flags)], INTENT_METRICS, seed)
+    return IntentScore(
+        **vars(score),
+        intent_sentences=int(flags[:, 1].sum()),
+        intent_accuracy=scores["intent"].value,
+        frame_accuracy=scores["frame"].value,
+        intent_ci=scores["intent"].interval(),
+        frame_ci=scores["frame"].interval(),
     )
 
 

@@ -23,7 +23,7 @@ def unit_of(metric: Metric) -> str:
 def join_names(names: Sequence[str], conjunction: str = "or") -> str:
     """For example "a, b or c". A list of over four names is shortened."""
     if len(names) > 4:
-        return f"{', '.join(names[:3])} {conjunction} {len(names) - 3} others"
+        return f"{', '.join(names[:3])} {conjunction} {len(names) - 3} more"
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {conjunction} {names[-1]}"
 
 

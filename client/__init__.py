@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from .workflows.distill import Distilled, distill
     from .workflows.evaluate import evaluate, evaluate_async
     from .workflows.finetune import Tuned, finetune
-    from .workflows.intent_score import IntentScore
     from .workflows.pick import pick
     from .workflows.score import score
     from .workflows.select import select, select_async
@@ -42,7 +41,6 @@ _MODULES = {
     "runs.run": ("Run", "load_results", "report"),
     "workflows.pick": ("pick",),
     "workflows.score": ("score",),
-    "workflows.intent_score": ("IntentScore",),
     "workflows.select": ("select", "select_async"),
     "core": ("Corpus", "Sentence", "Span"),
     "config.files": ("load_recipe", "load_study", "load_tunings"),
@@ -52,7 +50,7 @@ _MODULES = {
 }
 
 __all__ = [
-    "Corpus", "Distilled", "Extraction", "Extractor", "InputError", "IntentScore", "Model", "Prices",
+    "Corpus", "Distilled", "Extraction", "Extractor", "InputError", "Model", "Prices",
     "ReadOptions", "Recipe", "Rules", "Run", "RunInterrupted", "Sentence", "SlotbenchError", "Span", "Study",
     "Tuned", "Tuning", "Usage", "distill", "evaluate", "evaluate_async", "finetune", "load_corpus",
     "load_recipe", "load_results", "load_study", "load_tunings", "pick", "read_rules", "read_sentences",

@@ -122,8 +122,7 @@ def _print_requests(planned: "DryRun", as_json: bool, caveat: str) -> None:
     without = f"That leaves out {', '.join(planned.left_out)}. " * bool(planned.left_out)
     cost = "" if planned.cost is None else f"That costs about {planned.cost:,.4f} if nothing is cached. "
     click.echo(
-        f"\n{counted(planned.requests, 'requests')}, less those already "
-        f"stored: about {planned.prompt_tokens:,} "
-        f"prompt tokens and {planned.completion_tokens:,} reply tokens "
-        f"(at most {planned.most_completion_tokens:,}). {without}{cost}{caveat}".rstrip()
+        f"\n{counted(planned.requests, 'requests')}: about {planned.prompt_tokens:,} prompt tokens and "
+        f"{planned.completion_tokens:,} reply tokens (at most {planned.most_completion_tokens:,}). "
+        f"Requests whose replies are already stored will not be sent again. {without}{cost}{caveat}".rstrip()
     )

@@ -85,12 +85,17 @@ def _children(folder: Path) -> list[Path]:
     ]
 
 
+def are_long_documents(sentences: Sequence[Sentence]) -> bool:
+    """Whether each record is a whole document: all are long, and none names a document."""
+    return all(len(each.text) > SPLIT_OVER and each.document is None for each in sentences)
+
+
 def few_documents(sentences: Sequence[Sentence]) -> int | None:
     """The number of documents if they are too few to hold some out, or else None. A long record is one."""
     sentences = [each for each in sentences if each.is_gold]
     names = {each.document for each in sentences} - {None}
     count = len(names) + sum(each.document is None for each in sentences)
-    are_documents = names or all(len(each.text) > SPLIT_OVER for each in sentences)
+    are_documents = names or are_long_documents(sentences)
     return count if sentences and are_documents and count < MIN_DOCUMENTS else None
 
 

@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..llm.model import Model
 from ..runs.cells import Cell
 from ..runs.folder import reading
-from ..runs.run import Run, folder_of, report_on
+from ..runs.run import Run, folder_of, recorded_scoring, report_on
 from ..runs.silver import silver_path, stored_silver
 from ..runs.store import Store
 from ..systems import for_system, system_class
@@ -93,7 +93,7 @@ def choose_cell(
         scored = f"{row[score]:.1f} {METRIC_NAMES[metric]} on {row['data']} {row['split']}"
         reason = f"{row['name']} ({reason}: {scored})."
         if row["split"] == "test" and not (cell or system):
-            reason += " It was chosen on test, so that score may flatter it. `client select` chooses on dev."
+            reason += " It was chosen on test, so that score may be optimistic. `client select` uses dev."
         if not row["complete"]:
             reason += " The run is incomplete."
         access = validated(Model, records[chosen.model].access, folder) if chosen.model else Model()
@@ -105,7 +105,8 @@ def choose_cell(
 
 
 def _report_of(store: Store) -> Report:
-    latest = [{}, *store.selections().values()][-1]
+    """Scored as the latest command scored it, so that its recommendation stands."""
+    latest = recorded_scoring(store.folder) or [{}, *store.selections().values()][-1]
     return report_on([store], metric=latest.get("metric", "micro"), match=latest.get("match", "pairs"))
 
 

@@ -18,6 +18,7 @@ from ...grammars.words import folded, single_spaced
 from ..config.recipe import Recipe
 from ..core import Sentence
 from ..data.copies import copy_key_of
+from ..data.splits import are_long_documents
 from ..llm.usage import BATCH_DISCOUNT, Prices
 from ..retrieval.pool import Pool
 from ..retrieval.split import EvaluationSplit, pool_split, sentences_of
@@ -204,9 +205,10 @@ def _sentences(evaluated: EvaluationSplit, data: str, rows: Sequence[int]) -> pl
     pool = Counter(key(sentence.text) for sentence in sentences_of(evaluated.corpus, pool_split(split)))
     # A sentence of the pool's own split always finds itself there.
     itself = int(split == pool_split(split))
+    documents = range(len(sentences)) if are_long_documents(sentences) else evaluated.documents
     frame = pl.DataFrame(
         [
-            (data, split, row, text, pool[key(text)] > itself, evaluated.documents[row], *source)
+            (data, split, row, text, pool[key(text)] > itself, documents[row], *source)
             for row in rows
             for text, *source in [attrgetter("text", "id", "file", "line", "intent")(sentences[row])]
         ],

@@ -28,7 +28,7 @@ from .results import Scope, cell_ids, everything_in, results_of
 from .reuse import separate_different_models
 from .store import Store
 
-PAGE_NAME = "report.html"
+PAGE_NAME, _RECORD_NAME = "report.html", "record.json"
 Folders = str | PathLike[str] | Iterable[str | PathLike[str]]
 _LIBRARIES = ("slotbench", "bm25s", "numpy", "outlines", "polars")
 
@@ -148,8 +148,8 @@ def finish(
     results = results_of([store], scope, [*problems, *notes])
     selections = [_renamed(each, results) for each in selections]
     scored = analyse(results, selections=selections, commands=_commands([store]), **_scoring(study))
-    with replacing(store.folder / "record.json") as draft:
-        draft.write_text(json.dumps(_record(store), indent=2, ensure_ascii=False), encoding="utf-8")
+    with replacing(store.folder / _RECORD_NAME) as draft:
+        draft.write_text(json.dumps(_record(store, study), indent=2, ensure_ascii=False), encoding="utf-8")
     whole = scored
     if everything_in([store])[0] != scope:
         whole = report_on([store], notes=[*problems, *notes], **_scoring(study))
@@ -172,6 +172,14 @@ def finish_stopped(folder: Path, study: Study) -> Run:
         scored = report_on([store], notes=[problem], **_scoring(study))
     _write_page(scored, folder)
     return Run(folder, scored, (problem,))
+
+
+def recorded_scoring(folder: Path) -> dict[str, Any]:
+    """The metric and the matching of the latest command that finished. Empty if they are not recorded."""
+    try:
+        return dict(json.loads((folder / _RECORD_NAME).read_bytes())["scoring"])
+    except (OSError, LookupError, TypeError, ValueError):
+        return {}
 
 
 def _scoring(study: Study) -> dict[str, Any]:
@@ -244,10 +252,11 @@ def _renamed(selection: Selection, results: Results) -> Selection:
     return replace(selection, model=model, data=winner["data"], candidates=candidates)
 
 
-def _record(store: Store) -> dict[str, Any]:
+def _record(store: Store, study: Study) -> dict[str, Any]:
     return {
         "format": len(MIGRATIONS),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
+        "scoring": _scoring(study),
         "models": {id: asdict(record) for id, record in store.models().items()},
         "cells": {
             cell.id: cell.to_dict() | {"recipe": asdict(cell.recipe), **log._asdict()}

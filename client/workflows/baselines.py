@@ -29,7 +29,9 @@ def baselines_of(study: Study, split: EvaluationSplit, recipes: Sequence[Recipe]
     if not (split.pool.labels or any(recipe.intents for recipe in recipes)):
         return []
     guides = list(filter(None, map(guide_of, recipes)))
-    wanted = [for_system(name, recipe) for recipe in recipes for name in study.baselines] + guides
+    # Another tool's system has no training sample, so it would bring baselines that learn from all of train.
+    learners = [recipe for recipe in recipes if not system_class(recipe.system).external] or recipes
+    wanted = [for_system(name, recipe) for recipe in learners for name in study.baselines] + guides
     baselines = [
         make_candidate(study, split, recipe, None, baseline=True)
         for recipe in dict.fromkeys(wanted)

@@ -160,10 +160,12 @@ async def _distill(study: Study) -> Distilled:
             await in_background(lambda: extractor.save(folder / STUDENT_NAME))  # noqa: B023
         students.append(student)
     texts_file = shlex.quote(str(study.unlabelled))
+    teacher_flags = "the same model and --labels" if teacher.recipe.asks_a_model else "the same --systems"
     notes.append(
         "No sentence has a person's labels, so there is no score: a student may copy its teacher's errors. "
-        f"Make a test set with `client pick {texts_file} --count 0 --random 100 --out test.jsonl`, label it, "
-        "and repeat this command as `client evaluate` with --test test.jsonl."
+        f"Make a test set with `client pick {texts_file} --count 0 --random 100 --out test.jsonl`, and label "
+        "it. To score the teacher and its students, run "
+        f"`client evaluate --test test.jsonl --unlabelled {texts_file}` with {teacher_flags}."
     )
     students.sort(key=lambda each: -each.agreement)
     return Distilled(folder, name, len(training), len(held_out), students, notes)

@@ -1,6 +1,6 @@
 """Scoring any system's predictions against gold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 from ...analysis import Match, Resample, Score, score_mentions
 from ...analysis.results import check_resample
+from ...analysis.scoring import IntentPair
 from ...grammars.words import single_spaced
 from ..core import Corpus, Sentence
 from ..data.alignment import aligned
@@ -18,10 +19,11 @@ from ..data.options import NO_GROUPS, ReadOptions
 from ..data.origin import gold_rows, origin_notes
 from ..data.reading import DEFAULTS
 from ..data.records import Entry
+from ..data.spans import letters
+from ..data.splits import are_long_documents
 from ..data.teachers import seen_by_teachers, was_seen
 from ..errors import InputError
 from ..progress import counted
-from .intent_score import paired_intents, with_intents
 
 Labelled = str | Path | Corpus | InMemory
 Read = Callable[[str | Path | Table], tuple[list[Entry], list[str]]]
@@ -79,16 +81,42 @@ def score(
     by_document = resample == "documents" and reading.group_column != NO_GROUPS
     scored = [sentences[row] for row in rows]
     mentions = list(map(mentions_of, scored)), [[each[:4] for each in found[row]] for row in rows]
-    documents = [each.document for each in scored] if by_document else None
-    result = score_mentions(*mentions, match=match, seed=seed, documents=documents)
-    if intents:
-        pairs = paired_intents(expected, predicted, rows)
-        result = with_intents(result, pairs, *mentions, seed=seed, documents=documents)
-    elif any(each.intent for each in scored) and any(each.sentence.intent for each in predicted):
+    documents = range(len(scored)) if are_long_documents(scored) else [each.document for each in scored]
+    pairs = _paired_intents(expected, predicted, rows) if intents else None
+    result = score_mentions(
+        *mentions, match=match, seed=seed, documents=documents if by_document else None, intents=pairs
+    )
+    if not intents and any(each.intent for each in scored) and any(e.sentence.intent for e in predicted):
         notes.append("The gold data and the predictions have intents. --intents scores them too.")
     if result.gold and result.predicted and not _labels(expected) & _labels(predicted):
         notes.append("The predictions and the gold data have no label in common.")
     return replace(result, notes=tuple(notes))
+
+
+def _paired_intents(
+    gold: Sequence[Entry], predicted: Sequence[Entry], rows: Iterable[int]
+) -> list[IntentPair]:
+    """The intents of these rows. An intent belongs to a whole record, so the records must correspond."""
+    if _texts(gold) != _texts(predicted):
+        raise InputError(
+            "--intents needs one predicted record for each gold record, but the predictions divide the text "
+            "differently. Predict from the gold data's own texts, or leave out --intents."
+        )
+    pairs = [(gold[row].sentence.intent, predicted[row].sentence.intent) for row in rows]
+    if not any(intent for intent, _ in pairs):
+        raise InputError(
+            "The gold data has no intents. Add a field or column named `intent`, or leave out --intents."
+        )
+    if not any(each.sentence.intent for each in predicted):
+        raise InputError(
+            "The predictions have no intents. Make them with `client extract --intents`, "
+            "or give each record a field named `intent`."
+        )
+    return pairs
+
+
+def _texts(entries: Sequence[Entry]) -> list[str]:
+    return [letters(each.sentence.text) for each in entries]
 
 
 def _unseen_rows(rows: list[int], gold: list[Sentence], predicted: list[Entry]) -> list[int]:

@@ -1,5 +1,7 @@
 """Likely errors in the gold."""
 
+import pytest
+
 from slotbench.analysis import analyse
 
 
@@ -38,3 +40,13 @@ def test_a_lone_tagger_must_be_very_sure_and_not_contradict_the_usual_label(stud
     replies = {number: {"mentions": mentions} for number, mentions in said.items()}
     built.cell("crf", [[]] * 22, model=None, system="crf", replies=replies)
     assert analyse(built.results()).suspect_gold.select("value", "kind").rows() == [("May", "wrong_label")]
+
+
+@pytest.mark.parametrize(("wrong", "suspects"), [(1, 1), (5, 0)])
+def test_a_lone_encoder_must_also_be_accurate(study, span, wrong, suspects):
+    built = study().corpus([(f"to City{n}", [("city", f"City{n}")]) for n in range(20)])
+    replies = {
+        n: {"mentions": [span(f"City{n}", 3, 0.99, "date" if n < wrong else "city")]} for n in range(20)
+    }
+    built.cell("encoder", [[]] * 20, model=None, system="encoder", replies=replies)
+    assert len(analyse(built.results()).suspect_gold) == suspects

@@ -90,3 +90,10 @@ def test_a_recipe_that_asks_for_a_sample_learns_from_it_alone(client, scripted):
     Path("recipe.toml").write_text("train_size = 3")
     client("extract", "--recipe", "recipe.toml", "--data", "demo", "--url", scripted.url, stdin=TEXT)
     assert len(scripted.asked[0]["messages"]) == 2 + 2 * 3
+
+
+def test_a_run_is_scored_as_its_command_scored_it(client):
+    words = ("--systems", "crf", "--baselines", "none", "--match", "partial", "--out", "run", "--json")
+    [cell] = client("evaluate", *words).json["cells"]
+    assert cell["micro_f1"] != client("report", "run", "--json").json["cells"][0]["micro_f1"]
+    assert f"{cell['micro_f1']:.1f} micro F1" in client("extract", "--run", "run", stdin=TEXT).stderr

@@ -124,3 +124,9 @@ def test_the_worker_of_a_script_without_a_main_guard_dies_with_it(tmp_path, even
 
     eventually(lambda: all(map(has_ended, processes)))
     assert not list(scratch.iterdir()) and not Path("home").exists()
+
+
+def test_a_function_brings_no_baseline_that_learns_from_more_than_the_other_systems(demo):
+    study = Study(systems=[lambda texts: [[] for _ in texts], "crf"], train_size=[20, 50], baselines=["copy"])
+    baselines = baselines_of(study, EvaluationSplit(demo, "test"), candidate_recipes(study))
+    assert [each.spec.recipe.train_size for each in baselines] == [20, 50]

@@ -133,3 +133,18 @@ def test_score_resamples_documents(client):
         return high - low
 
     assert width() > 3 * width("--resample", "sentences")
+
+
+def test_long_records_get_the_intervals_of_documents_without_being_named(client):
+    def interval(**named):
+        text = "Rome, then Oslo." + " Nothing happened." * 20
+        gold = [{"text": f"{text} {n}", "spans": [[0, 4, "city"], [11, 15, "city"]]} for n in range(12)]
+        gold = [each | dict.fromkeys(named, n) for n, each in enumerate(gold)]
+        pred = [each | {"spans": each["spans"][: n % 3]} for n, each in enumerate(gold)]
+        for name, records in {"gold.jsonl": gold, "pred.jsonl": pred}.items():
+            Path(name).write_text("\n".join(map(json.dumps, records)))
+        words = ("--test", "gold.jsonl", "--predictions", "pred.jsonl", "--out", f"run{len(named)}", "--json")
+        [cell] = client("evaluate", *words).json["cells"]
+        return cell["micro_ci"], score("gold.jsonl", "pred.jsonl").micro_ci
+
+    assert interval() == interval(document=True)
