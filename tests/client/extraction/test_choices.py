@@ -93,7 +93,7 @@ def test_a_recipe_that_asks_for_a_sample_learns_from_it_alone(client, scripted):
 
 
 def test_a_run_is_scored_as_its_command_scored_it(client):
-    words = ("--systems", "crf", "--baselines", "none", "--match", "partial", "--out", "run", "--json")
+    words = ("--systems", "crf", "--split", "dev", "--match", "partial", "--out", "run", "--json")
     [cell] = client("evaluate", *words).json["cells"]
     assert cell["micro_f1"] != client("report", "run", "--json").json["cells"][0]["micro_f1"]
     assert f"{cell['micro_f1']:.1f} micro F1" in client("extract", "--run", "run", stdin=TEXT).stderr
