@@ -13,7 +13,7 @@ from typing import Any
 import click
 import polars as pl
 
-from slotbench.analysis import analyse
+from slotbench.analysis import Match, analyse
 from slotbench.analysis.cells import Cell, cells_by_split
 from slotbench.analysis.counts import Tally
 from slotbench.analysis.matching import label_numbers, to_tally
@@ -54,13 +54,13 @@ def counts_of(cell: Cell, cleaned: bool) -> pl.DataFrame:
     return summed.join(replies, on="sentence", maintain_order="left").with_columns(cleaned=cleaned)
 
 
-def keep(run: Path, folder: Path) -> list[Path]:
+def keep(run: Path, folder: Path, match: Match = "pairs") -> list[Path]:
     folder.mkdir(exist_ok=True)
     results = load_results([run])
-    report = analyse(results)
+    report = analyse(results, match=match)
     rows = {row["id"]: row for row in pl.concat([report.cells, report.floors]).to_dicts()}
     written = []
-    for cell in (cell for cells in cells_by_split(results) for cell in cells):
+    for cell in (cell for cells in cells_by_split(results, match) for cell in cells):
         row = rows[cell.meta["id"]]
         about = {name: row[name] for name in ABOUT}
         if row["model"]:
@@ -87,9 +87,10 @@ def read(path: Path) -> Counted:
 
 @click.command(help=__doc__)
 @click.argument("runs", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-def main(runs):
+@click.option("--match", default="pairs", type=click.Choice(["pairs", "offsets"]))
+def main(runs, match):
     for run in runs:
-        click.echo(f"Kept {len(keep(run, FOLDER / run.name))} cells in {FOLDER / run.name}")
+        click.echo(f"Kept {len(keep(run, FOLDER / run.name, match))} cells in {FOLDER / run.name}")
 
 
 if __name__ == "__main__":

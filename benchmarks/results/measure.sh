@@ -147,5 +147,9 @@ for step; do
     *) run=runs/paper ;;
   esac
   "step_$step"
-  [[ $step == intents* ]] || python benchmarks/results/counts.py "$run"
+  case $step in
+    intents*) ;;
+    bc5cdr) python benchmarks/results/counts.py --match offsets "$run" ;;
+    *) python benchmarks/results/counts.py "$run" ;;
+  esac
 done

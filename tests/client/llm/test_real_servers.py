@@ -64,7 +64,7 @@ def test_a_server_that_the_client_started_dies_with_it(client_process, tiny_t5, 
 
 
 @needs_sglang
-def test_the_real_sglang(client):
+def test_the_real_sglang(client, demo):
     command = [ROOT / ".ci/sglang/serve", "0"]
     with (
         Path("sglang.log").open("w") as log,
@@ -77,6 +77,8 @@ def test_the_real_sglang(client):
             flags = ("--formats", "inline,bio,prose,json-records", "--decoding", "grammar,grounded,guided")
             # So low a threshold leaves the model a choice.
             more = client("evaluate", "--url", url, *flags, "--guide-threshold", 0.001, "--limit", 1, *FEW)
+            flags = ("--intents", "--formats", "kv,json", "--decoding", "grammar,grounded", "--limit", 1)
+            client("evaluate", "--url", url, *flags, "--baselines", "none", *FEW, "--out", "intents")
         finally:
             server.terminate()
     assert len(result.json["cells"]) == 10
@@ -88,6 +90,8 @@ def test_the_real_sglang(client):
     assert_held_to_their_grammars(result.json)
     assert [cell["completion_tokens"] > 0 for cell in more.json["cells"]] == [True] * 12
     assert_held_to_their_grammars(more.json)
+    known = {each.intent for each in demo.splits["train"]}
+    assert [each in known for each in load_results("intents").predictions["intent"]] == [True] * 4
 
 
 @needs_sglang
