@@ -94,11 +94,8 @@ step_taggers() {
 }
 step_intents() {
   python benchmarks/results/intents.py accuracy "$run"
+  python benchmarks/results/intents.py accuracy "$run" "$minilm"
   python benchmarks/results/intents.py rejection
-}
-# Hours on a CPU.
-step_intents-encoders() {
-  for encoder in "$minilm" "$mpnet"; do python benchmarks/results/intents.py accuracy "$run" "$encoder"; done
 }
 step_few() { score --data mit-restaurant mit-movie --per-label 10 --repeats 3 --systems crf,encoder; }
 step_encoders() {
@@ -110,7 +107,7 @@ step_base() {
   score --data mit-restaurant snips --systems "$mpnet"
   score --data conll2003 --systems "$roberta"
 }
-step_bc5cdr() { score --data bc5cdr --match offsets --systems "crf,$minilm,$mpnet"; }
+step_bc5cdr() { score --data bc5cdr --match offsets --systems "crf,$mpnet"; }
 # PEER_PYTHON is a Python that has spaCy.
 step_spacy() {
   mkdir -p runs/spacy
@@ -134,13 +131,13 @@ step_students() {
 }
 
 [ $# -gt 0 ] || set -- savings grouped fast formats atis atis-dev snips conll2003 massive-fr slurp e3c wikigold dev 360m 1.7b t5-base t5-small \
-  lora lora-all lora-formats lora-speed taggers intents intents-encoders few encoders base bc5cdr spacy curve curve-base students
+  lora lora-all lora-formats lora-speed taggers intents few encoders base bc5cdr spacy curve curve-base students
 for step; do
   case $step in
     taggers | spacy) run=runs/taggers ;;
     savings | grouped | fast | formats | curve | students) run=runs/$step ;;
     few | encoders | base | bc5cdr | curve-base) run=runs/$step ;;
-    intents*) run=runs/intents ;;
+    intents) run=runs/intents ;;
     t5-*) run=runs/t5 ;;
     lora-speed) run=runs/lora-speed ;;
     lora*) run=runs/lora ;;
@@ -148,7 +145,7 @@ for step; do
   esac
   "step_$step"
   case $step in
-    intents*) ;;
+    intents) ;;
     bc5cdr) python benchmarks/results/counts.py --match offsets "$run" ;;
     *) python benchmarks/results/counts.py "$run" ;;
   esac

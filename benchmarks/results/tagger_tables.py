@@ -16,14 +16,21 @@ def heading(cell: Counted) -> str:
 
 def taggers() -> str:
     columns = {}
-    for data in FOUR_CORPORA:
-        crf, encoder = tagger(data, "crf"), tagger(data, "encoder")
+    for data in (*FOUR_CORPORA, "bc5cdr"):
+        small_run, base_run = ("bc5cdr", "bc5cdr") if data == "bc5cdr" else ("taggers", "base")
+        crf = find(run=small_run, data=data, name="crf")
+        small = matching(run=small_run, data=data, name="encoder")
+        base = [
+            cell for cell in matching(run=base_run, data=data) if cell.about["name"].startswith("encoder:")
+        ]
+        largest = [crf, *small, *base][-1]
         columns[heading(crf)] = {
             "`crf`": score(crf.tally),
-            "`encoder`": score(encoder.tally),
-            "Its gain over `crf`": gain(encoder.tally, crf.tally),
+            "The small encoder": score(small[0].tally) if small else "not run",
+            "The base-size encoder": score(base[0].tally) if base else "not run",
+            "The largest encoder's gain over `crf`": gain(largest.tally, crf.tally),
             "AUROC of confidence: `crf`": f"{crf.about['confidence_auroc']:.2f}",
-            "AUROC of confidence: `encoder`": f"{encoder.about['confidence_auroc']:.2f}",
+            "AUROC of confidence: the largest encoder": f"{largest.about['confidence_auroc']:.2f}",
         }
     return by_columns("Whole test set", columns)
 
@@ -36,7 +43,7 @@ def others() -> str:
         + [gain(cell.tally, tagger(cell.about["data"], ours).tally) for ours in ("crf", "encoder")]
         for name, cell in cells.items()
     ]
-    return markdown(["System", "Whole test set", "F1", "Over `crf`", "Over `encoder`"], rows, 2)
+    return markdown(["System", "Whole test set", "F1", "Over `crf`", "Over the small encoder"], rows, 2)
 
 
 def mean_of_draws(cells: list[Counted]) -> str:
