@@ -110,6 +110,20 @@ def test_a_recipe_sends_the_same_bytes_and_scores_the_same(evaluate, scripted, t
     assert without_cell_ids(scores(report)) == without_cell_ids(then["scores"])
 
 
+def digest_of_prompts(scripted):
+    sent = zip(scripted.raw, scripted.received, strict=True)
+    bodies = [raw for raw, body in sent if not scripted.is_probe(body)]
+    return hashlib.sha256("".join(digests(bodies)).encode()).hexdigest()
+
+
+@pytest.mark.parametrize("then", stored("requests-3.json"), ids=lambda then: " ".join(then["flags"]))
+def test_a_recipe_of_format_3_sends_the_same_bytes_and_scores_the_same(evaluate, scripted, then):
+    scripted.owner, scripted.script = then["owner"], flawed(scripted)
+    report = evaluate(*then["flags"], "--baselines", "copy").json
+    assert digest_of_prompts(scripted) == then["bodies"]
+    assert without_cell_ids(scores(report)) == without_cell_ids(then["scores"])
+
+
 @pytest.mark.usefixtures("grammars_as_released")
 def test_an_unfinished_run_resumes_in_its_own_cells_and_sends_only_what_it_lacks(evaluate, client, scripted):
     then = stored("unfinished-1.json")
@@ -187,7 +201,8 @@ def test_every_name_argument_and_flag_is_still_offered_unless_the_changelog_list
     now = entries(runpy.run_path(str(ROOT / f"docs/{page}.py"))["reference"]())
     # Left out, these now suit the kind of model. For T5 and BART, all that there was, they are as before.
     by_model = {"Tuning.batch_size = 8", "Tuning.learning_rate = 0.0003"}
-    released = set(stored("interface-1.json")[page]) - by_model | set(stored("interface-2.json")[page])
+    released = set(stored("interface-1.json")[page]) - by_model
+    released.update(stored("interface-2.json")[page], stored("interface-3.json")[page])
     assert unlisted(released - now, (ROOT / "CHANGELOG.md").read_text()) == set()
 
 
@@ -204,11 +219,9 @@ def test_only_a_break_that_is_listed_by_name_is_allowed():
     assert unlisted(listed | others, changelog) == others
 
 
-@pytest.mark.parametrize(
-    ("record", "text"), [("interface-1.json", "Call Bo"), ("interface-2.json", "Wake me at 6:45")]
-)
-def test_every_json_key_is_still_printed(client, scripted, record, text):
+@pytest.mark.parametrize(("format", "text"), [(1, "Call Bo"), (2, "Wake me at 6:45"), (3, "Wake me at 6:45")])
+def test_every_json_key_is_still_printed(client, scripted, format, text):
     Path("gold.jsonl").write_text(client("data", "demo", "--split", "dev", "--jsonl").stdout)
-    for command, keys in stored(record)["json"].items():
+    for command, keys in stored(f"interface-{format}.json")["json"].items():
         printed = json.loads(client(*command.replace("URL", scripted.url).split(), stdin=text).stdout)
         assert set(keys) - key_paths(printed) == set(), command

@@ -27,7 +27,7 @@ def scores(report):
     return {cell["id"]: [cell["sentences"], round(cell["micro_f1"], 6)] for cell in cells}
 
 
-@pytest.mark.parametrize("name", ["run-1", "run-2"])
+@pytest.mark.parametrize("name", ["run-1", "run-2", "run-3"])
 def test_a_run_folder_gives_the_scores_and_the_choice_that_it_gave(client, name):
     run = shutil.copytree(STORED / name, "old")
     then, now = json.loads((STORED / f"{name}.json").read_text()), client("report", run, "--json").json
@@ -64,3 +64,18 @@ def test_a_stored_tagger_labels_as_it_did_without_training(client, monkeypatch, 
     printed = client("extract", flag, STORED / name, stdin="\n".join(each["text"] for each in then)).stdout
     spans = sure_spans(map(json.loads, printed.splitlines()))
     assert spans == [pytest.approx(span, abs=0.05) for span in sure_spans(then)] != []
+
+
+def test_a_stored_student_is_trained_again_with_its_intents_rules_and_silver_data(client):
+    run = shutil.copytree(STORED / "run-3", "old")
+    then = json.loads((STORED / "labelled-3.json").read_text())["--run run-3"]
+    now = json.loads(client("extract", "--run", run, stdin=then["text"]).stdout)
+    assert now["intent"] == then["intent"]
+    assert now["spans"] == [pytest.approx(span, abs=0.05) for span in then["spans"]] != []
+
+
+def test_a_stored_adapter_labels_as_it_did(client):
+    shutil.copytree(STORED / "adapter-3", ".", dirs_exist_ok=True)
+    then = json.loads((STORED / "labelled-3.json").read_text())["--model adapter"]
+    now = json.loads(client("extract", "--model", "adapter", stdin=then["text"]).stdout)
+    assert now["spans"] == then["spans"] != []
