@@ -165,7 +165,13 @@ def best_of(cells: Sequence[ScoredCell], comparisons: Sequence[Row]) -> ScoredCe
     ids = {cell.row["id"] for cell in cells}
     within = (row for row in comparisons if row["delta"] and row["a"] in ids and row["b"] in ids)
     defeats = Counter(row["b"] if row["delta"] > 0 else row["a"] for row in within)
-    return min(cells, key=lambda cell: (defeats[cell.row["id"]], -len(cell.tally), -cell.score.value))
+
+    def rank(cell: ScoredCell) -> tuple[float, ...]:
+        # As in the recommendation, the fewest tokens break a tie.
+        score, tokens = round(cell.score.value, 9), cell.row["tokens_per_sentence"] or 0
+        return defeats[cell.row["id"]], -len(cell.tally), -score, tokens
+
+    return min(cells, key=rank)
 
 
 def compare_pairs(pairs: Sequence[Pair], metric: Metric, seed: int) -> list[Row]:

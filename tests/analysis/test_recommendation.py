@@ -75,3 +75,9 @@ def test_a_system_on_fewer_sentences_must_be_significantly_better(hundred):
 
 def test_a_tie_goes_to_the_fewest_tokens(built):
     assert recommended(built.scoring("kv", 70).scoring("crf", range(10, 80), baseline=True)).name == "crf"
+
+
+def test_the_findings_break_a_tie_as_the_recommendation_does(built):
+    report = analyse(built.scoring("kv", 70).scoring("xml", range(10, 80), tokens=50).results())
+    assert report.recommendations[0].name == "xml"
+    assert "xml is the best recipe" in report.verdicts[0]
