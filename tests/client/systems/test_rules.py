@@ -293,7 +293,7 @@ def test_a_models_score_counts_direct_rules_only_for_labels_that_gold_has(evalua
     study = "--data", "data", "--formats", "kv"
     report = evaluate(*study, "--rules", "rules.toml").json
     assert (report["cells"][0]["precision"], report["cells"][0]["recall"]) == (100, 50)
-    assert any("has no verb spans" in note for note in report["notes"])
+    assert any("has no gold verb spans" in note for note in report["notes"])
     asked = len(scripted.asked)
     evaluate(*study)
     assert len(scripted.asked) == asked

@@ -48,7 +48,8 @@ def copying(client):
 
 def test_documents_survive_conversion_and_folds(client, copying):
     Path("rows.jsonl").write_text(client("data", abstracts(12), "--jsonl").stdout)
-    for data, records in (("abstracts.txt", 12), ("rows.jsonl", 36)):
+    Path("cut.jsonl").write_text(client("data", "abstracts.txt", "--cut-sentences", "--jsonl").stdout)
+    for data, records in (("abstracts.txt", 12), ("rows.jsonl", 12), ("cut.jsonl", 36)):
         (cell,) = copying("--data", data, "--folds", 5).json["cells"]
         assert (cell["sentences"], cell["micro_f1"]) == (records, 0)
 
