@@ -1,6 +1,6 @@
 """An encoder in an export folder, on ONNX Runtime, beside the same encoder in an exported file, on torch.
 
-python benchmarks/export.py --data snips
+python benchmarks/export.py
 
 The encoder is trained on the training split first, unless it is cached. Everything is timed end to end, with
 tokenizing, span decoding and confidences. The two sides take turns, and each figure is a median.
@@ -15,7 +15,7 @@ from statistics import fmean, median
 from tempfile import TemporaryDirectory
 
 from slotbench.client import Extractor, Recipe, load_corpus, score
-from slotbench.client.retrieval.pool import Pool
+from slotbench.client.retrieval.split import EvaluationSplit
 
 _SINGLE_CALLS = 200
 
@@ -43,14 +43,15 @@ def confidences(found):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="snips")
+    parser.add_argument("--data", default="mit-restaurant")
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--rounds", type=int, default=5)
     flags = parser.parse_args()
     corpus = load_corpus(flags.data)
     test = list({each.text: each for each in corpus.splits["test"]}.values())
     texts = [each.text for each in test]
-    train = Pool(corpus.splits["train"]).without(texts).sentences
+    # The same sentences as in `evaluate`, whose cached encoder is then used.
+    train = EvaluationSplit(corpus, "test").pool_of(0, trained=True).sentences
     trained = Extractor(recipe=Recipe(system=f"encoder:{flags.model}"), examples=train)
     with TemporaryDirectory() as scratch:
         paths = {"torch": Path(scratch, "extractor.json"), "onnx": Path(scratch, "extractor")}
