@@ -120,7 +120,7 @@ step_curve() {
   score --config benchmarks/results/int8.toml --data snips --limit 200 --formats value-first --decoding grounded \
     --systems "copy,crf,$minilm" --train-size 20,100,500,2000 --repeats 2
 }
-step_curve-base() { score --data snips --limit 200 --systems "$mpnet" --train-size 20,100,500,2000 --repeats 2; }
+step_curve-base() { score --data snips --limit 200 --systems "$mpnet" --train-size 20,100,500 --repeats 2; }
 step_students() {
   client data mit-restaurant --split train --jsonl |
     python -c 'import json, sys; print(*(json.loads(line)["text"] for line in list(sys.stdin)[::2]), sep="\n")' \

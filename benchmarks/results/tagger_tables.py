@@ -23,7 +23,7 @@ def taggers() -> str:
         base = [
             cell for cell in matching(run=base_run, data=data) if cell.about["name"].startswith("encoder:")
         ]
-        largest = [crf, *small, *base][-1]
+        largest = [*small, *base][-1]
         columns[heading(crf)] = {
             "`crf`": score(crf.tally),
             "The small encoder": score(small[0].tally) if small else "not run",
