@@ -10,6 +10,7 @@ from .comparisons import Row, ScoredCell, compare_pairs, training_sample
 from .counts import Metric, column_of
 from .curves import series_of
 from .rules import lacks_rules
+from .selection import HOPELESS_F1
 from .verdicts import Evidence, Lead, interval_in_words, lead_in_words, score_in_words
 from .wording import distinct_names, full_name, join_names, plural, rounded
 
@@ -195,7 +196,12 @@ def _system(cell: ScoredCell) -> tuple[str | None, str]:
 
 
 def _fastest(winner: Row, leads: Sequence[Lead]) -> Row:
-    close = [lead.other for lead in leads if not lead.significant and lead.other["complete"]]
+    def is_close(lead: Lead) -> bool:
+        # On the few sentences of a dropped candidate, even a large loss may not be significant.
+        dropped = lead.other["sentences"] < winner["sentences"] and lead.delta >= HOPELESS_F1
+        return lead.other["complete"] and not (lead.significant or dropped)
+
+    close = [lead.other for lead in leads if is_close(lead)]
     rows = [winner, *(row for row in close if row["system"] != "predictions")]
     if all(row["sentences_per_second"] for row in rows):
         return max(rows, key=lambda row: row["sentences_per_second"])

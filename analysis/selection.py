@@ -29,6 +29,8 @@ Strategy = Literal["max-on-dev", "race"]
 
 MIN_SLICE = 100
 RACE_ROUNDS = 8
+HOPELESS_F1 = 5
+"""A candidate is dropped once it is significantly worse than the best so far, and this far behind."""
 # To show how much dev is enough, selection is repeated on this many random slices of each size.
 DEV_SLICES = 200
 DEV_PERCENTAGES = range(10, 101, 10)

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from ...analysis import Selection
 from ...analysis.counts import INTENT_METRICS
-from ...analysis.selection import choose
+from ...analysis.selection import HOPELESS_F1, choose
 from ...analysis.wording import METRIC_NAMES
 from ..config.recipe import Recipe
 from ..config.study import Study
@@ -29,8 +29,6 @@ from .candidates import Candidate, make_candidate, rivals_among
 from .session import Session
 from .silver import Silver, from_teacher, unlabelled_texts
 
-HOPELESS_F1 = 5
-"""A candidate is dropped once it is significantly worse than the best so far, and this far behind."""
 _FIRST_ROUND = 50
 
 

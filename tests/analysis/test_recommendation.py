@@ -66,6 +66,16 @@ def test_the_fastest_system_that_is_not_significantly_worse_is_named(built):
     assert choice.notes[0].startswith("For speed, consider crf (68.0 micro F1): it is the fastest")
 
 
+def test_a_system_that_was_dropped_far_behind_is_not_named_for_speed(hundred):
+    def fastest(right, answered):
+        built = hundred().scoring("kv", 70, sentences_per_second=2)
+        about = {"planned": len(answered), "sentences_per_second": 900}
+        return recommended(built.scoring("crf", right, answered, **about)).fastest
+
+    assert fastest(range(1, 10), range(10)) == "m/trips/test/kv"
+    assert fastest(range(1, 70), range(98)) == "None/trips/test/crf"
+
+
 def test_a_system_on_fewer_sentences_must_be_significantly_better(hundred):
     def choice(answered):
         return recommended(hundred().scoring("kv", range(3, 100, 2)).scoring("xml", 100, answered)).name
