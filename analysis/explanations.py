@@ -54,7 +54,7 @@ def explain(
     own = confusions.filter(pl.col("cell").is_in(list(names)), pl.col("count") >= _MIN_CONFUSED)
     for worst in own.sort("count", descending=True, maintain_order=True).head(1).to_dicts():
         confusion = f"{names[worst['cell']]} labels `{worst['gold']}` as `{worst['predicted']}`"
-        sentences.append(f"The most frequent confusion: {confusion} {worst['count']:,} times.")
+        sentences.append(f"The most frequent confusion of span labels: {confusion} {worst['count']:,} times.")
     return sentences
 
 
@@ -64,5 +64,5 @@ def _largest_causes(shares: pl.DataFrame, loss: float) -> str:
     causes = join_names([f"{cause_in_words(each)} ({each['share']:.1f} points)" for each in largest], "and")
     text = f"The main {'causes are' if len(largest) > 1 else 'cause is'} {causes}."
     if (regained := sum(each["share"] for each in largest) - loss) >= _MIN_LOSS:
-        text += f" It regains {regained:.1f} points by making fewer other errors."
+        text += f" That is more than the gap, because its other errors cost {regained:.1f} points less."
     return text

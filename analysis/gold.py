@@ -66,7 +66,7 @@ class GoldCheck:
         names = join_names([full_name(voter) for voter in self.voters], "and")
         return (
             f"The gold annotation of {where} has {found} in {sentences}. "
-            f"It was checked against the predictions of {names}."
+            f"To look for errors, slotbench compared it with the predictions of {names}."
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .bootstrap import MIN_RELIABLE_SENTENCES
 from .comparisons import Row, ScoredCell, compare_pairs, training_sample
-from .counts import Metric, column_of
+from .counts import INTENT_METRICS, Metric, column_of
 from .curves import series_of
 from .rules import lacks_rules
 from .selection import HOPELESS_F1
@@ -17,6 +17,7 @@ from .wording import distinct_names, full_name, join_names, plural, rounded
 _DEV_SPLITS = ("dev", "train+dev")
 # Warn when recall on new values is this far below that on seen ones, given enough values of each kind.
 _LARGE_RECALL_GAP, _MIN_VALUES = 30, 10
+_MIN_GOLD_SPANS = 20
 
 
 @dataclass(frozen=True)
@@ -107,13 +108,14 @@ class Recommender:
         ]
         if leads:
             sentences.append(lead_in_words(leads, distinct_names([cell.row for cell in cells]), "system"))
-        fastest, notes = _fastest(row, leads), []
+        too_little = _too_little(winner, self.metric)
+        fastest, notes = _fastest(row, leads, bool(too_little)), []
         if fastest is not row:
             notes.append(
                 f"For speed, consider {full_name(fastest)} ({score_in_words(fastest, self.metric)}): it is "
                 f"the fastest system that is not significantly worse. {cost_in_words(fastest)}".strip()
             )
-        notes += [*_cautions(row, cells), *self._on_test(winner, cells, on_test)]
+        notes += [*_cautions(row, cells, too_little), *self._on_test(winner, cells, on_test)]
         return Recommendation(
             data=data,
             cell=row["id"],
@@ -195,11 +197,22 @@ def _system(cell: ScoredCell) -> tuple[str | None, str]:
     return cell.row["model"], cell.row["recipe"]
 
 
-def _fastest(winner: Row, leads: Sequence[Lead]) -> Row:
+def _too_little(cell: ScoredCell, metric: Metric) -> str | None:
+    """What the cell was scored on, in words, if that is too little for a reliable interval."""
+    if len(cell.tally) < MIN_RELIABLE_SENTENCES:
+        return plural(len(cell.tally), "sentence")
+    *_, gold = cell.tally.counts.sum(axis=0).tolist()
+    if metric not in INTENT_METRICS and gold < _MIN_GOLD_SPANS:
+        return plural(gold, "gold span")
+    return None
+
+
+def _fastest(winner: Row, leads: Sequence[Lead], has_little_data: bool) -> Row:
     def is_close(lead: Lead) -> bool:
-        # On the few sentences of a dropped candidate, even a large loss may not be significant.
-        dropped = lead.other["sentences"] < winner["sentences"] and lead.delta >= HOPELESS_F1
-        return lead.other["complete"] and not (lead.significant or dropped)
+        # On little data, such as a dropped candidate's, even a large loss may not be significant.
+        is_thin = lead.other["sentences"] < winner["sentences"] or has_little_data
+        is_worse = lead.significant or (is_thin and lead.delta >= HOPELESS_F1)
+        return lead.other["complete"] and not is_worse
 
     close = [lead.other for lead in leads if is_close(lead)]
     rows = [winner, *(row for row in close if row["system"] != "predictions")]
@@ -222,14 +235,14 @@ def cost_in_words(cell: Row) -> str:
     return f"It {join_names(parts, 'and')}." if parts else ""
 
 
-def _cautions(winner: Row, cells: Sequence[ScoredCell]) -> Iterator[str]:
+def _cautions(winner: Row, cells: Sequence[ScoredCell], too_little: str | None) -> Iterator[str]:
     if not all(cell.row["complete"] for cell in cells):
         yield "The run is incomplete, so the recommendation may change."
-    if winner["sentences"] < MIN_RELIABLE_SENTENCES:
-        yield f"With only {plural(winner['sentences'], 'sentence')}, the intervals are unreliable."
+    if too_little:
+        yield f"With only {too_little}, the intervals are unreliable."
     if "test" in winner["split"] and len(cells) > 1:
         yield (
-            "The recommended system was chosen on test, so its score may be optimistic. "
+            f"The recommended system was chosen on {winner['split']}, so its score may be optimistic. "
             "Use `client select` to choose on dev."
         )
     if min(winner.get("seen_values", 0), winner.get("new_values", 0)) >= _MIN_VALUES:

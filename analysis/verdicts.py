@@ -238,7 +238,8 @@ def _on_decodings(recipes: Collection[str], evidence: Evidence) -> Iterator[str]
         else:
             change = (
                 f"between {deltas[0]:+.1f} and {deltas[-1]:+.1f} points. "
-                f"The change is significant for {significant or 'none'} of the {len(pairs)} recipes"
+                f"Of these {len(pairs)} changes, {significant or 'none'} "
+                f"{'are' if significant > 1 else 'is'} significant"
             )
         unit = unit_of(evidence.metric)
         yield f"Compared with free decoding, {decoding} decoding changes {unit} by {change}."

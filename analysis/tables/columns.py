@@ -7,7 +7,7 @@ import polars as pl
 
 from .table import Table
 
-NO_MODEL = "no model"
+NO_MODEL = "no language model"
 BY_CORPUS_AND_MODEL = ("corpus", "model")
 RUN = "run"
 _HINTS = "_hints"

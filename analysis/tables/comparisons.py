@@ -58,9 +58,11 @@ def comparisons_table(findings: Findings) -> ReportTable:
         *[pl.when(several).then(pl.col("differs").list.join(", "))] * bool(len(shown.filter(several))),
     )
     note = "Each interval is from a paired bootstrap on the n sentences that both systems labelled."
+    if cells["signature"].str.contains("resample:documents").any():
+        note += " Where sentences belong to documents, it resamples whole documents."
     note += " Scores are means over draws." * bool((cells["draws"] > 1).any()) + _significance_note(frame)
     if len(shown) < len(findings.comparisons):
-        note += " The JSON and the exports have the other pairs."
+        note += " For the other pairs, give --json to `client report`."
     return ReportTable.by_run(f"Differences in {METRIC_NAMES[findings.metric]}", frame, note)
 
 

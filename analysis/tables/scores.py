@@ -27,7 +27,7 @@ from .columns import (
 from .table import Table
 
 _BASELINE_NOTES = {
-    "copy": "Copy examples: a baseline that looks for the retrieved examples' values in the sentence.",
+    "copy": "Copy examples: a baseline that marks the values that similar training sentences have.",
     "counts": "Counts: a baseline that labels a phrase by how often the training data labels it.",
     "crf": "CRF: a baseline tagger that is trained on the same data.",
 }
@@ -141,8 +141,9 @@ def selection_table(findings: Findings) -> ReportTable:
     )
     strategies = join_names(sorted({each.strategy for each in findings.selections}), "and")
     note = (
-        f"The strategy is {strategies}. Baselines are not candidates. To winner: the difference from the "
-        "chosen candidate. Best%: the probability that the candidate is the best. "
+        f"The candidate with the highest score is chosen (--strategy {strategies}). Baselines are not "
+        "candidates. To winner: the difference from the chosen candidate. "
+        "Best%: the probability that the candidate is the best. "
         f"Loss: the expected {unit_of(findings.metric)} lost by choosing it. Tokens: per sentence."
     )
     return ReportTable.by_run("Selection", frame, note)

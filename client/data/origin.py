@@ -18,11 +18,14 @@ _TRUST = "If a person has checked them, pass --trust-labels"
 
 
 def with_origin(entry: Entry, trusted: bool) -> Entry:
-    """Applies `--trust-labels`. Without it, a text that may lack spans counts as unlabelled."""
+    """Applies `--trust-labels`. Without it, a text that may lack spans counts as unlabelled.
+
+    So does an unchecked text from `pick`: its spans are guesses on the texts that a system finds hardest.
+    """
     sentence = entry.sentence
     if trusted and not sentence.is_gold:
         return entry._replace(sentence=replace(sentence, labelled_by="person", teacher_saw=None))
-    if not trusted and (entry.partial or entry.truncated):
+    if not trusted and (entry.partial or entry.truncated or (entry.picked and not sentence.is_gold)):
         blank = replace(sentence, spans=(), labelled_by="nobody", teacher_saw=None)
         return entry._replace(sentence=blank, confidences=None, unplaced=())
     return entry
@@ -77,10 +80,10 @@ def no_gold_message(sentences: Iterable[Sentence], name: str) -> str:
 def origin_notes(splits: Mapping[str, Sequence[Sentence]]) -> Iterator[str]:
     for name, sentences in splits.items():
         if counted := _counted(sentences):
-            yield (
-                f"In {name}, {counted}. Such records are never scored, and no system learns from "
-                f"unlabelled ones. {_TRUST}."
-            )
+            is_silver = any(each.labelled_by == "model" for each in sentences)
+            use = "Systems learn from a model's labels, but these" if is_silver else "Such"
+            unused = "" if is_silver else " or trained on"
+            yield f"In {name}, {counted}. {use} records are never scored{unused}. {_TRUST}."
 
 
 def _counted(sentences: Iterable[Sentence]) -> str:

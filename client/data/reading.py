@@ -96,7 +96,8 @@ def read_paths(paths: Sequence[Path | Table], options: ReadOptions, roots: Seque
         notes.append(f"Some labels are numbers. Name them, as in --label-names {numbers[0]}=city.")
     if rules := joined(part for file in files for part in file.rules):
         notes.append(
-            f"The data has rules ({rules.summary}). If you convert it, give the original as --rules."
+            f"The data has rules ({rules.summary}). A copy in another format loses them, "
+            "unless you give this file as --rules."
         )
     if options.keep_labels or options.label_names:
         names = options.new_names

@@ -52,6 +52,8 @@ class Entry(NamedTuple):
     """Whether the layout holds continuous text, as CoNLL does, so that a file may be one document."""
     truncated: bool = False
     """Whether its spans come from a reply that reached the token limit."""
+    picked: bool = False
+    """Whether `pick` wrote it. Its spans are then only suggestions, until a person has checked them."""
     whole_document: bool = False
     """Whether its layout holds documents, as BRAT does. `--group-column none` cuts them up."""
 
@@ -146,9 +148,16 @@ def is_truncated(fields: Mapping[str, Any]) -> bool:
     """Whether `extract` marked the record so, and no person has corrected it since."""
     if fields.get("labelled_by") == "person":
         return False
+    return str(_mark(fields, "truncated")).lower() == "true"
+
+
+def is_picked(fields: Mapping[str, Any]) -> bool:
+    return _mark(fields, "picked") in ("varied", "unsure")
+
+
+def _mark(fields: Mapping[str, Any], name: str) -> object:
     meta = fields.get("meta")
-    mark = fields.get("truncated") or (isinstance(meta, dict) and meta.get("truncated"))
-    return bool(mark) and str(mark).lower() == "true"
+    return fields.get(name) or (isinstance(meta, dict) and meta.get(name))
 
 
 def as_name(value: object) -> str | None:

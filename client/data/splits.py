@@ -128,7 +128,7 @@ def hold_out(
     groups = independent_groups([key(each.text) for each in sentences], documents)
     keys = [folded(each.text) for each in sentences]
     # An interval needs at least two documents to resample.
-    unit, min_groups = ("whole documents", 2) if any(documents) else ("sentences", 1)
+    unit, min_groups = ("Whole documents", 2) if any(documents) else ("They", 1)
     assigned = _assign(groups, keys, sizes, seed, min_groups)
     splits: dict[str, list[Entry]] = defaultdict(list)
     for entry, split in zip(train, assigned, strict=True):
@@ -136,7 +136,7 @@ def hold_out(
     held_out = " and ".join(f"{split} ({len(splits[split]):,})" for split in sizes if split in splits)
     lacking = " or ".join(split for split in sizes if split not in splits)
     notes = (
-        [f"Held out {held_out} from {len(train):,} sentences, as {unit} drawn with seed {seed}."]
+        [f"Held out {held_out} from {len(train):,} sentences. {unit} were drawn with seed {seed}."]
         if held_out
         else []
     )

@@ -90,7 +90,7 @@ def overview(corpus: Corpus, summary: dict[str, Any]) -> RenderableType:
     counts = ["sentences", "spans", "labels", "without_spans", "repeats"]
     labels: Counter[str] = sum((Counter(each["label_counts"]) for each in splits.values()), Counter())
     parts: list[RenderableType] = [
-        _plain(f"{corpus.name} ({corpus.task})", "bold"),
+        _plain(f"{corpus.name} ({'entities and slots' if corpus.task == 'both' else corpus.task})", "bold"),
         _table(
             ["split", *(name.replace("_", " ") for name in counts)],
             [[split, *(each[name] for name in counts)] for split, each in splits.items()],

@@ -122,7 +122,9 @@ class ExtractorSession:
 
         async def label_all(ready: ReadySystem) -> bool:
             with ExitStack() as stack:
-                replies = stack.enter_context(caching(cache) if cache else caching_in_memory())
+                replies = stack.enter_context(
+                    caching(cache) if cache and ready.backend else caching_in_memory()
+                )
                 stack.enter_context(failures.kept_in(replies, resend=self.resend_rejected))
                 requester = await self._requester(ready, replies, cache)
                 await self._fetch_batches(requester, ready, lambda: (each.text for each in documents()))

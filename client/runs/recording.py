@@ -37,7 +37,7 @@ class Recording:
         shown = [cell for cell in cells if cell.model] or list(cells)
         backend, runner = self._requester.backend, Runner(self._requester, self._split.corpus.split_over)
         has_model = any(cell.model for cell in cells)
-        unit = "replies" if has_model else "sentences"
+        unit = "replies" if has_model else "sentences" if len(shown) == 1 else "predictions"
         batched = bool(has_model and backend and backend.batch_api)
         with progress_bar(title, len(shown) * len(rows), unit, batched=batched) as bar:
             for _ in range(sum(len(rows) - len(missing[cell]) for cell in shown) * has_model):

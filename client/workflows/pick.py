@@ -102,9 +102,9 @@ def pick_file(
     if len(picked) < count + random:
         notes.append("No more texts could be picked. The rest are already labelled, or are near-duplicates.")
     notes.append(
-        "Picked texts are not typical, so train on them and do not score on them. "
+        "The picked texts are for training. They are not typical, so a score on them would mislead. "
         + (
-            "The random texts are a fair test set. They have no pre-labels, which could bias an annotator."
+            "The random texts are a fair test set. Suggested spans would bias it, so it has none."
             if random
             else "For a fair test set, add --random N."
         )

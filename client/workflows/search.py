@@ -193,7 +193,7 @@ class Search:
         say(
             f"{auto.name_of(recipe)} labels {len(texts):,} texts"
             f"{f' in each of {folds} folds' * (folds > 1)}, "
-            f"for the students {' and '.join(systems)}: "
+            f"to train {' and '.join(systems)} on. That takes "
             f"about {auto.duration(folds * (len(texts) / speed + training))}."
         )
         students: list[Candidate] = []

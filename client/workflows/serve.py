@@ -60,7 +60,8 @@ async def _listen(
     on_ready(api_url(*runner.addresses[0][:2]).removesuffix("/v1"))
     await signals.get()
     pending = counted(service.pending_texts, "texts")
-    say(f"Finishing the pending requests, with {pending}. Another signal drops them.")
+    waiting = f" Finishing the pending requests first ({pending}). Press Ctrl-C again to drop them."
+    say("Stopping." + waiting * bool(service.pending_texts))
     finishing, again = asyncio.create_task(runner.cleanup()), asyncio.create_task(signals.get())
     await asyncio.wait([finishing, again], return_when=asyncio.FIRST_COMPLETED)
     if not finishing.done():

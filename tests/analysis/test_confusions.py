@@ -14,7 +14,7 @@ def test_a_planted_confusion_is_counted_and_named(built):
     assert report.explanations == [
         "On trips test: xml trails kv by 13.7 micro F1. The main causes are `city` labelled as `date` "
         "(12.1 points) and missed `city` spans (1.6 points). "
-        "The most frequent confusion: xml labels `city` as `date` 12 times."
+        "The most frequent confusion of span labels: xml labels `city` as `date` 12 times."
     ]
     assert report.explanations[0] in report.conclusions
     assert report.tables["confusions"].frame.row(0)[2:] == ("xml", "city", "date", 12)

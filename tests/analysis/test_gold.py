@@ -27,7 +27,7 @@ def test_a_gold_span_is_suspect_if_no_system_finds_it_and_its_words_are_usually_
     ]
     assert report.conclusions[-1] == (
         "The gold annotation of trips test has 1 likely error in 100 sentences. "
-        "It was checked against the predictions of m with kv and other with kv."
+        "To look for errors, slotbench compared it with the predictions of m with kv and other with kv."
     )
 
 

@@ -76,6 +76,15 @@ def test_a_system_that_was_dropped_far_behind_is_not_named_for_speed(hundred):
     assert fastest(range(1, 70), range(98)) == "None/trips/test/crf"
 
 
+def test_three_gold_spans_are_too_few_to_call_a_system_that_misses_them_close(built):
+    for row in built.sentences["trips", "test"][3:]:
+        row["gold"] = []
+    built.cell("kv", {n: [("city", f"x{n}")] * (n < 3) for n in range(100)}, sentences_per_second=2)
+    choice = recommended(built.cell("xml", {n: [] for n in range(100)}, sentences_per_second=900))
+    assert choice.fastest == choice.cell
+    assert choice.notes[0] == "With only 3 gold spans, the intervals are unreliable."
+
+
 def test_a_system_on_fewer_sentences_must_be_significantly_better(hundred):
     def choice(answered):
         return recommended(hundred().scoring("kv", range(3, 100, 2)).scoring("xml", 100, answered)).name

@@ -78,7 +78,7 @@ def test_constrained_decoding_is_a_finding_of_its_own(built):
     (verdict,) = analyse(built.results()).verdicts
     assert verdict.endswith(
         "Compared with free decoding, grammar decoding changes F1 by between -1.0 and +20.0 points. "
-        "The change is significant for 1 of the 2 recipes."
+        "Of these 2 changes, 1 is significant."
     )
 
 

@@ -8,7 +8,15 @@ from itertools import chain, islice
 from ...progress import counted
 from ..files import BadRow, InputFile, Match
 from ..options import ReadOptions
-from ..records import DOCUMENT_FIELDS, Entry, is_truncated, make_sentence, metadata_of, numbered_document
+from ..records import (
+    DOCUMENT_FIELDS,
+    Entry,
+    is_picked,
+    is_truncated,
+    make_sentence,
+    metadata_of,
+    numbered_document,
+)
 from ..spans import clean_sentence
 from ..tables import Row, csv_rows, field_key, first_cells
 from ..tags import BadTag, TagReader, is_tag
@@ -136,7 +144,8 @@ def read_rows(
         fields |= {name: first[at] for name, at in columns.metadata.items() if at < len(first)}
         make = clean_sentence if " " in tokens else make_sentence  # A tagged space may be a span's edge.
         sentence = make(text, spans, file, line, **metadata_of(fields, options.group_column))
-        yield Entry(sentence, error=fields.get("error"), running_text=True, truncated=is_truncated(fields))
+        marks = {"truncated": is_truncated(fields), "picked": is_picked(fields)}
+        yield Entry(sentence, error=fields.get("error"), running_text=True, **marks)
     reader.check_share(file)
     if longest == 1 and sentences > 5 and options.layout is None:
         raise file.error(None, "a blank line follows every token. If each is a sentence, pass --layout conll")

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..files import BadRow, InputFile, excerpt
 from ..options import ReadOptions
-from ..records import SPLIT_WORDS, Entry, Metadata, as_name, is_truncated, metadata_of
+from ..records import SPLIT_WORDS, Entry, Metadata, as_name, is_picked, is_truncated, metadata_of
 from ..spans import check_on_words, clean_sentence, resolve_offsets, trimmed
 from ..tables import field_key
 from ..tags import TagReader
@@ -221,6 +221,7 @@ def from_offsets(
         annotator=as_name(record.get("annotation_id")) or as_name(record.get("annotator")),
         partial=record.get("_partial") is True,
         truncated=roles.labels in ("spans", "predictions") and is_truncated(record),
+        picked=is_picked(record),
     )
 
 

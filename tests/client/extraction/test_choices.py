@@ -18,6 +18,7 @@ def labels(result):
 def test_a_system_needs_no_run_and_no_server_and_may_be_any_of_a_runs(client, evaluate):
     alone = client("extract", "--data", "demo", "--system", "counts", stdin=TEXT)
     assert "date" in labels(alone)
+    assert not Path("runs").exists()  # a tagger has no replies to cache
     evaluate("--limit", 2, "--formats", "kv", "--baselines", "copy")
     assert client("extract", "--run", "run", "--system", "counts", stdin=TEXT).stdout == alone.stdout
     assert "Unknown system" in client("extract", "--data", "demo", "--system", "x", exit_code=2).stderr

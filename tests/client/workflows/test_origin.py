@@ -170,6 +170,20 @@ def test_label_studios_unfinished_tasks_count_only_when_trusted():
     assert [len(read_sentences("a.json", ReadOptions(trust_labels=each))) for each in (False, True)] == [1, 2]
 
 
+@pytest.mark.parametrize(
+    ("output", "name"),
+    [("jsonl", "2.jsonl"), ("prodigy", "2.jsonl"), ("conll", "2.conll"), ("label-studio", "2.json")],
+)
+def test_the_unchecked_suggestions_of_pick_are_not_learned_from(client, gold, output, name):
+    def train(**reading):
+        return load_corpus(train=Path(name), reading=ReadOptions(**reading)).splits["train"]
+
+    words = ("--data", "gold", "--system", "counts", "--output", output, "--out", name)
+    client("pick", "texts.jsonl", "--count", 1, *words)
+    assert [(each.labelled_by, each.teacher_saw) for each in train()] == [("nobody", None)]
+    assert any(each.spans for each in train(trust_labels=True))
+
+
 @pytest.mark.parametrize("output", ["prodigy", "conll"])
 def test_the_random_sample_stays_the_test_set_through_a_tool_and_beside_other_files(client, gold, output):
     out = Path("gold-too", "round.conll" if output == "conll" else "round.jsonl")
