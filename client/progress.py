@@ -59,7 +59,7 @@ class Bar:
         if count and batched:
             say(f"{self._title}: {counted(count, self._unit)} in all, with the Batch API")
         elif count:
-            stored = f", {self._skipped:,} needed no request" if self._skipped else ""
+            stored = f", and {self._skipped:,} more that needed no request" if self._skipped else ""
             seconds = time.monotonic() - self._began
             pace = f"in {seconds:,.0f} s ({self._done / seconds:,.1f}/s)"
             say(f"{self._title}: {counted(self._done, self._unit)} {pace}{stored}")

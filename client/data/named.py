@@ -160,7 +160,7 @@ CATALOG = {
 
 
 def terms_of(name: str) -> str:
-    return f"{name}. Terms: {CATALOG[name].terms}. Credit: {CATALOG[name].credit}."
+    return f"{name} is a named corpus. Terms: {CATALOG[name].terms}. Credit: {CATALOG[name].credit}."
 
 
 def named_roots() -> list[Path]:

@@ -96,12 +96,12 @@ class Usage:
         }
 
     def __str__(self) -> str:
-        figures = self.to_dict()
+        figures, tests = self.to_dict(), f", counting {counted(self.probes, 'requests')} to test the server"
         wording = {
             "prompts_per_second": counted(self.requests, "requests") + " at {prompts_per_second:,.1f}/s",
             "cached_share": "{prompt_tokens:,} prompt tokens ({cached_share:.0%} cached) "
-            "and {completion_tokens:,} reply tokens",
-            "median_latency": "median latency {median_latency:g} s, and {p95_latency:g} s at 95%",
+            "and {completion_tokens:,} reply tokens" + tests * bool(self.probes),
+            "median_latency": "median latency {median_latency:g} s (95th percentile {p95_latency:g} s)",
             "cost": "cost {cost:,.4f}",
         }
         parts = [text.format_map(figures) for name, text in wording.items() if figures[name] is not None]
@@ -109,7 +109,7 @@ class Usage:
             shares = (f"{printable(name)} ({count:,})" for name, count in self.providers.most_common())
             parts.append(f"answered by {', '.join(shares)}")
         if not self.requests:
-            parts.insert(0, "no request was needed but the probes")
+            parts.insert(0, "no new reply was needed")
         return f"{self.model}: {'; '.join(parts)}."
 
     def _latency(self, quantile: float) -> float | None:

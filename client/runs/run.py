@@ -193,11 +193,11 @@ def _write_page(scored: Report, folder: Path) -> None:
 
 def _say_what_the_page_adds(scored: Report, whole: Report) -> None:
     if earlier := len(whole.all_cells) - len(scored.all_cells):
-        say(f"The page also shows {counted(earlier, 'cells')} of earlier commands.")
+        say(f"{PAGE_NAME} also shows {counted(earlier, 'results')} of earlier commands.")
     own = {each.data: each.cell for each in scored.recommendations}
     for each in whole.recommendations:
         if own.get(each.data, each.cell) != each.cell:
-            say(f"With the earlier commands, the page recommends another system. {each.summary}")
+            say(f"{PAGE_NAME} counts earlier results too, and so recommends another system. {each.summary}")
 
 
 @contextmanager

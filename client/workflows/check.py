@@ -81,7 +81,7 @@ async def _steps(model: Model, demo: Study, folder: Path) -> AsyncIterator[Step]
                 yield (tried := await _grammars(replace(demo, out=folder / step), step))
                 enforced += [step] * tried.passed
             step = "throughput"
-            yield await _throughput(demo, enforced, run.usage[0].to_dict()["prompts_per_second"])
+            yield await _throughput(demo, folder, enforced, run.usage[0].to_dict()["prompts_per_second"])
     except SlotbenchError as error:
         # An engine that fails as it starts has its last output in the error already.
         output = log.read_text("utf-8").splitlines()[-_LOG_LINES:] if log.exists() else []
@@ -131,12 +131,12 @@ async def _grammars(demo: Study, decoding: str) -> Step:
         faults.append("Every reply was cut off. If the model reasons, raise --max-tokens.")
     detail = (
         f"{counted(len(complete), 'replies')} in {counted(len(names), 'formats')}, "
-        f"and {len(asked) - len(complete)} cut off"
+        f"and {len(asked) - len(complete)} more that reached the token limit"
     )
     return Step(decoding, not faults, "\n".join([detail, *faults]))
 
 
-async def _throughput(demo: Study, decodings: Sequence[str], rate_so_far: float | None) -> Step:
+async def _throughput(demo: Study, folder: Path, decodings: Sequence[str], rate_so_far: float | None) -> Step:
     """Each decoding's requests a second, beside free decoding's, now that the server has warmed up."""
     requests = (rate_so_far or 0) * _SECONDS_TIMED / len(decodings)
     sentences = max(1, int(requests / len(demo.all_recipes())))
@@ -146,11 +146,12 @@ async def _throughput(demo: Study, decodings: Sequence[str], rate_so_far: float 
         changes: dict[str, Any] = {"decoding": decoding, "retrieval": "random", "retrieval_seed": seed}
         changes |= {"guide_threshold": _LOW_THRESHOLD} if decoding == "guided" else {}
         recipes = [replace(each, **changes) for each in demo.all_recipes()]
-        run = await evaluate_async(replace(demo, split="train", limit=sentences, recipes=recipes))
+        out = folder / f"throughput-{decoding}"
+        run = await evaluate_async(replace(demo, split="train", limit=sentences, recipes=recipes, out=out))
         [usage] = run.usage
         rates[decoding] = usage.to_dict()["prompts_per_second"]
         compared = decoding != "free" and rates[decoding] and rates["free"]
-        ratio = f" ({rates[decoding] / rates['free']:.2f} times free)" if compared else ""
+        ratio = f" ({rates[decoding] / rates['free']:.2f} times as fast as free)" if compared else ""
         lines.append(f"{decoding}{ratio}: {str(usage).removeprefix(f'{usage.model}: ').removesuffix('.')}")
         problems += run.problems
     return Step("throughput", not problems, "\n".join([*lines, *problems]))

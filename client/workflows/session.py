@@ -70,7 +70,7 @@ def open_session(study: Study, splits: Sequence[EvaluationSplit], folder: Path) 
         sentences = sum(len(split.sample) for split in splits)
         say(
             f"{counted(len(recipes), 'candidates')} on {counted(sentences, 'sentences')}{each_model}. "
-            "--dry-run counts the tokens."
+            "To count the tokens without running, add --dry-run."
         )
     with writing(folder) as store:
         for split in splits:

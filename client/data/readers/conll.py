@@ -144,8 +144,8 @@ def read_rows(
         fields |= {name: first[at] for name, at in columns.metadata.items() if at < len(first)}
         make = clean_sentence if " " in tokens else make_sentence  # A tagged space may be a span's edge.
         sentence = make(text, spans, file, line, **metadata_of(fields, options.group_column))
-        marks = {"truncated": is_truncated(fields), "picked": is_picked(fields)}
-        yield Entry(sentence, error=fields.get("error"), running_text=True, **marks)
+        error, truncated, picked = fields.get("error"), is_truncated(fields), is_picked(fields)
+        yield Entry(sentence, error=error, running_text=True, truncated=truncated, picked=picked)
     reader.check_share(file)
     if longest == 1 and sentences > 5 and options.layout is None:
         raise file.error(None, "a blank line follows every token. If each is a sentence, pass --layout conll")

@@ -35,7 +35,7 @@ def test_each_decodings_throughput_stands_beside_free_decodings(check, scripted)
     lines = check("--json").json["models"][0]["steps"][-1]["detail"].splitlines()
     assert re.match(r"free: 3 requests at [\d,.]+/s", lines[0])
     for line, decoding in zip(lines[1:3], ("grammar", "grounded"), strict=True):
-        assert re.match(rf"{decoding} \([\d.]+ times free\): 3 requests at", line)
+        assert re.match(rf"{decoding} \([\d.]+ times as fast as free\): 3 requests at", line)
     assert lines[3].startswith("guided")
     timed = [str(body["messages"]) for body in scripted.asked[-9:]]
     assert len(set(timed)) == len(timed)
