@@ -71,16 +71,16 @@ step_t5-small() {
 adapt() { client finetune --model HuggingFaceTB/SmolLM2-135M-Instruct --data snips "$@"; }
 with_crf() { client evaluate --data snips --decoding free,grounded --baselines crf --out "$run" "$@"; }
 step_lora() {
-  adapt --train-size 4000 --epochs 1 --out runs/lora-4000
+  adapt --train-size 4000 --epochs 2 --out runs/lora-4000
   with_crf --model runs/lora-4000
 }
 step_lora-all() {
-  adapt --out runs/lora-all
+  adapt --epochs 1 --out runs/lora-all
   with_crf --model runs/lora-all
 }
 step_lora-formats() {
   for format in json kv xml inline; do
-    adapt --train-size 4000 --epochs 1 --format $format --out runs/lora-$format
+    adapt --train-size 1000 --epochs 1 --format $format --out runs/lora-$format
     score --data snips --model runs/lora-$format --decoding free,grammar,grounded
   done
 }

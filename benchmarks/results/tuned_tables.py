@@ -29,7 +29,7 @@ def by_decoding(model: str) -> dict:
 
 def adapters() -> str:
     rows = []
-    for name, model, size in (("4,000, 1 epoch", "lora-4000", 4000), ("All, 2 epochs", "lora-all", None)):
+    for name, model, size in (("4,000, 2 epochs", "lora-4000", 4000), ("All, 1 epoch", "lora-all", None)):
         if ours := by_decoding(model):
             free, grounded = ours["free"], ours["grounded"]
             crf = find(run="lora", system="crf", train_size=size).tally.on(grounded.sentences)
