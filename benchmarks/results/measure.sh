@@ -87,6 +87,7 @@ step_lora-formats() {
 # The table "Tuned or prompted" has the rates. It needs a quiet machine.
 step_lora-speed() {
   score --config benchmarks/results/lora.toml --data snips --formats kv
+  score --model runs/lora-4000 --data snips
 }
 step_taggers() {
   score --data "${four[@]}" --systems crf,encoder
@@ -145,7 +146,7 @@ for step; do
   esac
   "step_$step"
   case $step in
-    intents) ;;
+    intents | lora-speed) ;;
     bc5cdr) python benchmarks/results/counts.py --match offsets "$run" ;;
     *) python benchmarks/results/counts.py "$run" ;;
   esac
