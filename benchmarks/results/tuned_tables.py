@@ -2,8 +2,6 @@
 
 from figures import find, floor_of, gain, markdown, matching, score, value
 
-NOT_RUN = "not run"
-
 
 def tuned() -> str:
     # The published figures are t5-base's, from Tables 1 and 3 of Kondragunta et al.
@@ -30,22 +28,18 @@ def by_decoding(model: str) -> dict:
 def adapters() -> str:
     rows = []
     for name, model, size in (("4,000, 2 epochs", "lora-4000", 4000), ("All, 1 epoch", "lora-all", None)):
-        if ours := by_decoding(model):
-            free, grounded = ours["free"], ours["grounded"]
-            crf = find(run="lora", system="crf", train_size=size).tally.on(grounded.sentences)
-            rows.append([name, score(free), score(grounded), f"{value(crf):.1f}", gain(grounded, crf)])
-        else:
-            rows.append([name, NOT_RUN, "", "", ""])
+        ours = by_decoding(model)
+        free, grounded = ours["free"], ours["grounded"]
+        crf = find(run="lora", system="crf", train_size=size).tally.on(grounded.sentences)
+        rows.append([name, score(free), score(grounded), f"{value(crf):.1f}", gain(grounded, crf)])
     return markdown(["Training sentences", "Free", "Grounded", "CRF", "Grounded minus CRF"], rows)
 
 
 def adapter_formats() -> str:
-    rows, kv = [], by_decoding("lora-kv")
+    rows, kv = [], by_decoding("lora-kv")["free"]
     for format in ("kv", "json", "xml", "inline"):
-        if kv and (ours := by_decoding(f"lora-{format}")):
-            free = ours["free"]
-            constrained = (gain(ours[decoding], free) for decoding in ("grammar", "grounded"))
-            rows.append([f"`{format}`", score(free), gain(free, kv["free"]) * (format != "kv"), *constrained])
-        else:
-            rows.append([f"`{format}`", NOT_RUN, "", "", ""])
+        ours = by_decoding(f"lora-{format}")
+        free = ours["free"]
+        constrained = (gain(ours[decoding], free) for decoding in ("grammar", "grounded"))
+        rows.append([f"`{format}`", score(free), gain(free, kv) * (format != "kv"), *constrained])
     return markdown(["Format", "Free", "Minus `kv`", "Gain of `grammar`", "Gain of `grounded`"], rows)
