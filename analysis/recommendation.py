@@ -210,8 +210,8 @@ def _too_little(cell: ScoredCell, metric: Metric) -> str | None:
 def _fastest(winner: Row, leads: Sequence[Lead], has_little_data: bool) -> Row:
     def is_close(lead: Lead) -> bool:
         # On little data, such as a dropped candidate's, even a large loss may not be significant.
-        is_thin = lead.other["sentences"] < winner["sentences"] or has_little_data
-        is_worse = lead.significant or (is_thin and lead.delta >= HOPELESS_F1)
+        is_uncertain = lead.other["sentences"] < winner["sentences"] or has_little_data
+        is_worse = lead.significant or (is_uncertain and lead.delta >= HOPELESS_F1)
         return lead.other["complete"] and not is_worse
 
     close = [lead.other for lead in leads if is_close(lead)]

@@ -27,7 +27,7 @@ from .columns import (
 from .table import Table
 
 _BASELINE_NOTES = {
-    "copy": "Copy examples: a baseline that marks the values that similar training sentences have.",
+    "copy": "Copy examples: a baseline that marks values found in similar training sentences.",
     "counts": "Counts: a baseline that labels a phrase by how often the training data labels it.",
     "crf": "CRF: a baseline tagger that is trained on the same data.",
 }

@@ -55,7 +55,7 @@ def finetune(out: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
     if as_json:
         click.echo(json.dumps(tuned.to_dict()))
     else:
-        say(f"Finished. The tuned {'model is' if len(tuned.models) == 1 else 'models are'} in:")
+        say(f"The tuned {'model is' if len(tuned.models) == 1 else 'models are'} in:")
         click.echo("\n".join(map(str, tuned.models)))
         if tuned.scores:
             Console().print("", tuned.scores)

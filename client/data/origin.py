@@ -81,9 +81,8 @@ def origin_notes(splits: Mapping[str, Sequence[Sentence]]) -> Iterator[str]:
     for name, sentences in splits.items():
         if counted := _counted(sentences):
             is_silver = any(each.labelled_by == "model" for each in sentences)
-            use = "Systems learn from a model's labels, but these" if is_silver else "Such"
-            unused = "" if is_silver else " or trained on"
-            yield f"In {name}, {counted}. {use} records are never scored{unused}. {_TRUST}."
+            training = "Only the model-labelled ones are" if is_silver else "Nor are they"
+            yield f"In {name}, {counted}. Such records are never scored. {training} trained on. {_TRUST}."
 
 
 def _counted(sentences: Iterable[Sentence]) -> str:

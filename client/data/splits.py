@@ -128,7 +128,7 @@ def hold_out(
     groups = independent_groups([key(each.text) for each in sentences], documents)
     keys = [folded(each.text) for each in sentences]
     # An interval needs at least two documents to resample.
-    unit, min_groups = ("Whole documents", 2) if any(documents) else ("They", 1)
+    unit, min_groups = ("Whole documents", 2) if any(documents) else ("Single sentences", 1)
     assigned = _assign(groups, keys, sizes, seed, min_groups)
     splits: dict[str, list[Entry]] = defaultdict(list)
     for entry, split in zip(train, assigned, strict=True):

@@ -96,11 +96,12 @@ class Usage:
         }
 
     def __str__(self) -> str:
-        figures, tests = self.to_dict(), f", counting {counted(self.probes, 'requests')} to test the server"
+        figures = self.to_dict()
+        probes = f", including {counted(self.probes, 'requests')} that tested the server" * bool(self.probes)
         wording = {
             "prompts_per_second": counted(self.requests, "requests") + " at {prompts_per_second:,.1f}/s",
             "cached_share": "{prompt_tokens:,} prompt tokens ({cached_share:.0%} cached) "
-            "and {completion_tokens:,} reply tokens" + tests * bool(self.probes),
+            "and {completion_tokens:,} reply tokens" + probes,
             "median_latency": "median latency {median_latency:g} s (95th percentile {p95_latency:g} s)",
             "cost": "cost {cost:,.4f}",
         }

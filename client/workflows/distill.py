@@ -135,7 +135,7 @@ async def _distill(study: Study) -> Distilled:
     deadline, folder = clock() + seconds, Path(study.out or Path("runs", Path(study.unlabelled).stem))
     teacher, texts, systems = teacher_and_texts(study)
     name = teacher.model.name or "the served model" if teacher.recipe.asks_a_model else teacher.recipe.system
-    say(f"Plan: {name} labels {len(texts):,} texts, to train {' and '.join(systems)} on.")
+    say(f"Plan: {name} labels {len(texts):,} texts as training data for {' and '.join(systems)}.")
     found = await _label(teacher, texts, folder, seconds / 2)
     notes = [
         f"The teacher labelled only {len(found):,} of {len(texts):,} texts in its half of the time budget."

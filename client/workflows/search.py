@@ -192,8 +192,8 @@ class Search:
         training = sum(auto.training_seconds(system, sentences) for system in systems)
         say(
             f"{auto.name_of(recipe)} labels {len(texts):,} texts"
-            f"{f' in each of {folds} folds' * (folds > 1)}, "
-            f"to train {' and '.join(systems)} on. That takes "
+            f"{f' in each of {folds} folds' * (folds > 1)} "
+            f"as training data for {' and '.join(systems)}. That takes "
             f"about {auto.duration(folds * (len(texts) / speed + training))}."
         )
         students: list[Candidate] = []
